@@ -1,0 +1,1 @@
+"""Finding, reading and writing scans. Nothing here imports torch."""

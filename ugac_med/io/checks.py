@@ -1,0 +1,68 @@
+"""What every volume must satisfy, whatever format it came in."""
+
+import math
+
+import numpy as np
+
+from ugac_med.errors import ScanError
+
+MAX_VOXELS = 1024**3
+MIN_SLICES = 3
+# Beyond these the units are wrong, and resampling to a model's grid would exhaust the memory.
+MIN_EXTENT_MM = 1.0
+MAX_EXTENT_MM = 3000.0
+# The volume of the box spanned by the three unit axes: 1 if orthogonal, 0 if they share a plane.
+MIN_AXES_VOLUME = 1e-3
+
+
+class NotAVolumeError(ScanError):
+    """Sound data that is no 3D scan, such as a localizer. It is skipped, and does not fail."""
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse, from a header alone, what is no single 3D volume of a size that can be held."""
+    size = format_shape(shape)
+    if not shape or min(shape) < 1:
+        raise ScanError(f"The header is damaged: it gives a size of {size or 'no'} voxels.")
+    if math.prod(shape[3:]) > 1:
+        raise ScanError(
+            f"It is 4D ({size}): a time series or several volumes. Extract the one to translate."
+        )
+    if math.prod(shape) > MAX_VOXELS:
+        raise ScanError(f"It is too large: the header claims {size} voxels; the limit is 1024³.")
+    if len(shape) < 3 or min(shape[:3]) < MIN_SLICES:
+        raise NotAVolumeError(f"It has fewer than {MIN_SLICES} slices ({size} voxels).")
+
+
+def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Refuse an affine, in millimetres, that cannot be that of a scan."""
+    if not np.isfinite(affine).all():
+        raise ScanError("Its affine holds values that are not finite.")
+    spacing = np.linalg.norm(affine[:3, :3], axis=0)
+    if abs(np.linalg.det(affine[:3, :3])) <= MIN_AXES_VOLUME * spacing.prod():
+        raise ScanError("Its affine is singular: the voxels have no volume.")
+    extent = float((spacing * shape[:3]).max())
+    if not MIN_EXTENT_MM <= extent <= MAX_EXTENT_MM:
+        raise ScanError(
+            f"Its header makes it {extent:.4g} mm across, outside the limits of "
+            f"{MIN_EXTENT_MM:g} to {MAX_EXTENT_MM:g} mm. Check its voxel size and units."
+        )
+
+
+def finite_voxels(voxels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The voxels with 0 for NaN and infinity, and a warning if there were any. Refuses a blank."""
+    finite = np.isfinite(voxels)
+    lost = voxels.size - np.count_nonzero(finite)
+    if lost == voxels.size:
+        raise ScanError("It is blank: every voxel is NaN or infinite.")
+    lowest = voxels.min(where=finite, initial=np.inf)
+    if lowest == voxels.max(where=finite, initial=-np.inf):
+        raise ScanError(f"It is blank: every voxel has the constant value {lowest:g}.")
+    if not lost:
+        return voxels, ()
+    warning = f"{lost} voxels are NaN or infinite, and were read as 0."
+    return np.where(finite, voxels, np.float32(0)), (warning,)
+
+
+def format_shape(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))

@@ -1,0 +1,1 @@
+"""DICOM series, assembled frame by frame on pydicom."""

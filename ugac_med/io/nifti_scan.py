@@ -1,0 +1,140 @@
+"""NIfTI files on disk: single or paired, gzipped or not, whatever their names claim."""
+
+import gzip
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+from nibabel.arrayproxy import ArrayProxy
+
+from ugac_med.errors import ScanError
+from ugac_med.io import bids, nifti
+from ugac_med.io.checks import check_shape
+from ugac_med.io.scan import EARLIER_OUTPUT, OUTPUT_MARK, Scan, Unusable
+from ugac_med.volume import Volume
+
+EXTENSION = re.compile(r"\.(nii|hdr|img)(\.gz)?\Z", re.IGNORECASE)
+GZIP_MAGIC = b"\x1f\x8b"
+MAX_GZIP_RATIO = 1032  # what deflate can reach, so a header that needs more is lying
+
+# nibabel would print each repair of a header. Those that matter become warnings instead.
+_repairs_log = logging.Logger("nifti repairs", logging.CRITICAL + 1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NiftiScan(Scan):
+    """`files` is one file, or a header and its image."""
+
+    def read(self) -> Volume:
+        header, header_warnings = _read_header(self.files)
+        with _opened(self.files[-1]) as stream:
+            volume = nifti.from_header(_as_nifti(header), ArrayProxy(stream, header, mmap=False))
+            # gzip compares its checksum only at the end, which nibabel never reaches.
+            while stream.read(1 << 20):
+                pass
+        return replace(volume, warnings=volume.warnings + header_warnings)
+
+
+def stem_and_kind(path: Path) -> tuple[str, str]:
+    """The name without its extension, and nii, hdr, img or the empty string."""
+    extension = EXTENSION.search(path.name)
+    return (path.name[: extension.start()], extension[1].lower()) if extension else (path.name, "")
+
+
+def find_nifti_scan(files: tuple[Path, ...], *, allow_output: bool = False) -> Scan | Unusable:
+    """Judge one file, or a header and its image, without reading the voxels."""
+    name, _ = stem_and_kind(files[0])
+    acquisition = bids.read_acquisition(files[0].parent, name)
+    try:
+        header, _ = _read_header(files)
+        if not allow_output and header["descrip"].item().startswith(OUTPUT_MARK.encode()):
+            return Unusable(files[0], "skipped", EARLIER_OUTPUT, name)
+        affine = nifti.affine_in_millimetres(_as_nifti(header))
+    except ScanError as error:
+        return Unusable.because(error, files[0], name, acquisition)
+    return NiftiScan(
+        files=files,
+        name=name,
+        shape=header.get_data_shape()[:3],
+        spacing=tuple(np.linalg.norm(affine[:3, :3], axis=0)),
+        acquisition=acquisition,
+    )
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The file's content, unpacked if need be. Whatever goes wrong in reading is a ScanError."""
+    try:
+        with path.open("rb") as file:
+            packed = file.peek(2).startswith(GZIP_MAGIC) and not _is_bare_image(path)
+            yield gzip.GzipFile(fileobj=file) if packed else file
+    except nifti.READ_ERRORS as error:
+        cause = getattr(error, "strerror", None) or "the file is truncated or damaged"
+        raise ScanError(f"It cannot be read: {cause}.") from error
+
+
+def _is_bare_image(path: Path) -> bool:
+    """An .img file starts with voxels, which may look like anything."""
+    return path.suffix.lower() == ".img"
+
+
+def _read_header(files: tuple[Path, ...]) -> tuple[Any, tuple[str, ...]]:
+    """The checked header, with warnings. Extensions are never read: they can be of any size."""
+    with _opened(files[0]) as stream:
+        header = _parse_header(stream.read(nib.Nifti2Header.sizeof_hdr))
+    if not 0 < header["dim"][0] <= 7:
+        raise ScanError("The header is damaged: it gives no valid number of dimensions.")
+    sized_by_pixdim = not (isinstance(header, nib.Nifti1Header) and header["sform_code"])
+    lacks_voxel_size = sized_by_pixdim and not header["pixdim"][1:4].all()
+    try:
+        header.check_fix(logger=_repairs_log)
+        check_shape(header.get_data_shape())
+        header.get_slope_inter()
+        if len(files) == 1:  # the standard's reading of an offset that points into the header
+            header.set_data_offset(max(header.get_data_offset(), header.single_vox_offset))
+        _check_length(header, files[-1])
+    except nifti.READ_ERRORS as error:
+        raise ScanError(f"The header is damaged: {error}.") from error
+    except AttributeError as error:
+        raise ScanError("It is an Analyze header without its .img file.") from error
+    nifti.check_voxel_type(header.get_data_dtype())
+    if lacks_voxel_size:
+        return header, ("Its header gives a voxel size of 0, which was read as 1.",)
+    return header, ()
+
+
+def _parse_header(block: bytes) -> Any:
+    if not block:
+        raise ScanError("The file is empty.")
+    for header_type in (nib.Nifti2Header, nib.Nifti1Header, nib.Spm2AnalyzeHeader):
+        if header_type.may_contain_header(block):
+            return header_type(block[: header_type.sizeof_hdr], check=False)
+    raise ScanError("It has no NIfTI header: the file is truncated, damaged or of another format.")
+
+
+def _check_length(header: Any, path: Path) -> None:
+    voxel_bytes = math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize
+    needed = header.get_data_offset() + voxel_bytes
+    with _opened(path) as stream:
+        size = path.stat().st_size
+        capacity = size * MAX_GZIP_RATIO if isinstance(stream, gzip.GzipFile) else size
+    if capacity < needed:
+        raise ScanError(f"It is truncated: {size} bytes cannot hold the {needed} that it claims.")
+
+
+def _as_nifti(header: Any) -> nib.Nifti1Header:
+    """Analyze has no orientation. Its NIfTI form says so, by having neither code."""
+    if isinstance(header, nib.Nifti1Header):
+        return header
+    converted = nib.Nifti1Header()
+    converted.set_data_shape(header.get_data_shape())
+    converted.set_sform(header.get_best_affine(), code="unknown")
+    converted["pixdim"][1:4] = header["pixdim"][1:4]
+    return converted

@@ -1,0 +1,78 @@
+"""What a search of a folder finds: scans, and inputs that cannot be used."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ugac_med.errors import ScanError
+from ugac_med.io.checks import NotAVolumeError
+from ugac_med.volume import Volume
+
+# Our outputs carry this in their headers, so that they are known wherever they are moved.
+OUTPUT_MARK = "ugac-med"
+EARLIER_OUTPUT = f"It is an earlier output of {OUTPUT_MARK}."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acquisition:
+    """What a scan says about how it was made. Times are in milliseconds.
+
+    The free text here may name a patient: match it, but never write it anywhere.
+    """
+
+    echo_time: float | None = None
+    repetition_time: float | None = None
+    inversion_time: float | None = None
+    flip_angle: float | None = None
+    b_value: float | None = None
+    echo_times_of_series: tuple[float, ...] = ()
+    sequence: frozenset[str] = frozenset()  # DICOM's terms: SE, IR, GR, EP
+    sequence_name: str = ""
+    image_type: tuple[str, ...] = ()
+    component: str = "magnitude"  # or phase, real, imaginary
+    stated_contrast: str = ""  # enhanced DICOM's AcquisitionContrast
+    contrast_agent: bool = False
+    description: str = ""
+    file_name: str = ""  # of a NIfTI file, without its extension
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scan(ABC):
+    """One volume, known so far from its headers alone."""
+
+    files: tuple[Path, ...]
+    name: str
+    shape: tuple[int, ...]
+    spacing: tuple[float, ...]
+    acquisition: Acquisition
+
+    @property
+    def path(self) -> Path:
+        return self.files[0]
+
+    @abstractmethod
+    def read(self) -> Volume:
+        """Read and check the voxels. Raises ScanError."""
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """An input that is no scan for us (skipped), or a scan that is broken (failed)."""
+
+    path: Path
+    status: Literal["skipped", "failed"]
+    reason: str
+    name: str = ""
+    acquisition: Acquisition = Acquisition()
+
+    @classmethod
+    def because(
+        cls, error: ScanError, path: Path, name: str, acquisition: Acquisition
+    ) -> "Unusable":
+        harmless = isinstance(error, NotAVolumeError)
+        return cls(path, "skipped" if harmless else "failed", str(error), name, acquisition)
+
+    @classmethod
+    def unreadable(cls, path: Path, error: OSError) -> "Unusable":
+        return cls(path, "failed", f"It cannot be read: {error.strerror}.")
