@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +17,27 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
     The temporary name does not end like `path`, so nothing mistakes it for a finished file.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    temporary = _temporary_beside(path)
     try:
         yield temporary
-        with temporary.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which becomes `path` if the block succeeds. `path` must not exist."""
+    temporary = _temporary_beside(path)
+    temporary.mkdir()
+    try:
+        yield temporary
+        for file in temporary.iterdir():
+            _flush(file)
+        temporary.rename(path)
+    finally:
+        remove(temporary)
 
 
 def write_json(content: object, path: Path) -> None:
@@ -34,5 +47,23 @@ def write_json(content: object, path: Path) -> None:
 
 def remove_partial_files(folder: Path) -> None:
     """Remove what a killed process left, at any depth. Nobody else may be writing there."""
-    for leftover in folder.rglob(f".*{PARTIAL_SUFFIX}"):
-        leftover.unlink()
+    for leftover in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
+        remove(leftover)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, if it is there. A folder loses its name before its files."""
+    if path.is_dir():
+        shutil.rmtree(path.rename(_temporary_beside(path)))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _temporary_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+
+
+def _flush(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())

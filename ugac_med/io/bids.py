@@ -17,6 +17,13 @@ def is_dataset(folder: Path) -> bool:
     return (folder / DESCRIPTION_FILE).is_file()
 
 
+def is_side_folder(folder: Path, root: Path) -> bool:
+    """Whether it holds the same scans in another form, for a dataset at or under `root`."""
+    side = folder.parent if folder.parent.name == "derivatives" else folder
+    is_named_so = side != folder or folder.name in ("sourcedata", "code")
+    return is_named_so and side.parent.is_relative_to(root) and is_dataset(side.parent)
+
+
 def split_name(stem: str) -> tuple[dict[str, str], str] | None:
     """The entities and the suffix of a BIDS name; None for any other name.
 

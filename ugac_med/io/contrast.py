@@ -105,6 +105,11 @@ def choose(scan: Scan | Unusable, domain: str) -> Choice:
     return Choice(True)
 
 
+def modality_of(domain: str) -> str:
+    """DICOM's name for the modality that a domain's scans come from."""
+    return "CT" if domain.lower() == "ct" else "MR"
+
+
 def identify(acquisition: Acquisition) -> Finding | None:
     """The contrast by the strongest evidence there is. The evidence quotes no free text."""
     if acquisition.component != "magnitude":
@@ -122,7 +127,7 @@ def identify(acquisition: Acquisition) -> Finding | None:
 
 
 def _skip(why: str) -> Choice:
-    return Choice(False, reason=f"{why}. To use it anyway, pass --select all.")
+    return Choice(False, reason=f"{why}.")
 
 
 def _unchecked(acquisition: Acquisition, wanted: str) -> str:

@@ -2,28 +2,98 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ugac_med.errors import UserError
+from ugac_med.io.dicom.search import find_series
 from ugac_med.io.nifti_scan import find_nifti_scan, stem_and_kind
-from ugac_med.io.scan import Scan, Unusable
+from ugac_med.io.scan import Acquisition, Scan, Unusable
 from ugac_med.io.walk import walk
 
 __all__ = ["Scan", "Unusable", "find_scans", "find_scans_among"]
 
+ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst", ".dcm.gz")
+OTHER_FORMATS = (".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".mnc", ".par", ".head", ".mif")
+OTHER_HALF = {"hdr": "img", "img": "hdr"}
+
 
 def find_scans(root: Path, *, modality: str = "MR") -> list[Scan | Unusable]:
+    """Every scan in a file, or under a folder, in the order of their paths, which are absolute.
+
+    Earlier outputs are skipped, unless `root` itself is one. `modality` is that of DICOM to use.
+    """
     if not os.path.lexists(root):
         raise UserError(f"There is no file or folder {root}. Check the path.")
-    return find_scans_among([root], modality=modality)
+    if not root.is_file():
+        return find_scans_among([root], modality=modality)
+    return _find([root], modality, allow_output=True) or [
+        Unusable(_absolute(root), "skipped", "It is neither DICOM nor named like a NIfTI file.")
+    ]
 
 
 def find_scans_among(files: Iterable[Path], *, modality: str = "MR") -> list[Scan | Unusable]:
+    """As `find_scans`, for several files or folders. A series may be spread over them."""
+    return _find(files, modality, allow_output=False)
+
+
+def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[Scan | Unusable]:
     found: list[Scan | Unusable] = []
-    for entry in dict.fromkeys(e for file in files for e in walk(Path(os.path.abspath(file)))):
+    volumes: dict[tuple[Path, ...], None] = {}
+    others = []
+    halves = _Halves()
+    for entry in dict.fromkeys(entry for root in roots for entry in walk(_absolute(root))):
         if isinstance(entry, Unusable):
-            found.append(entry)
+            # Its name may still show that nobody wants it, as with data that git-annex left out.
+            stem, kind = stem_and_kind(entry.path)
+            found.append(replace(entry, acquisition=Acquisition(file_name=stem)) if kind else entry)
         elif stem_and_kind(entry)[1] == "nii":
-            found.append(find_nifti_scan((entry,)))
-    return sorted(found, key=lambda item: item.path)
+            volumes[entry,] = None
+        elif pair := halves.pair_of(entry):
+            volumes[pair] = None
+        else:
+            others.append(entry)
+    found += [find_nifti_scan(files, allow_output=allow_output) for files in volumes]
+    series, strangers = find_series(others, modality)
+    found += series
+    found += filter(None, map(_explain_stranger, strangers))
+    return sorted(found, key=lambda item: item.path.parts)
+
+
+class _Halves:
+    """Pairs .hdr with .img files in any letter case. Each folder is listed once."""
+
+    def __init__(self) -> None:
+        self._listed: dict[Path, dict[tuple[str, str], list[Path]]] = {}
+
+    def pair_of(self, path: Path) -> tuple[Path, Path] | None:
+        stem, kind = stem_and_kind(path)
+        if not kind:
+            return None
+        if path.parent not in self._listed:
+            self._listed[path.parent] = defaultdict(list)
+            for sibling in sorted(path.parent.glob("*")):
+                self._listed[path.parent][stem_and_kind(sibling)].append(sibling)
+        partners = self._listed[path.parent][stem, OTHER_HALF[kind]]
+        if not partners:
+            return None
+        # Where both a.hdr and a.hdr.gz lie beside a.img, like goes with like.
+        partner = min(partners, key=lambda other: len(other.name) != len(path.name))
+        return (path, partner) if kind == "hdr" else (partner, path)
+
+
+def _explain_stranger(path: Path) -> Unusable | None:
+    """None for a file that nobody would take for a scan."""
+    stem, kind = stem_and_kind(path)
+    if kind:
+        return Unusable(path, "failed", f"Its .{OTHER_HALF[kind]} file is missing.", stem)
+    if path.name.lower().endswith(ARCHIVES):
+        return Unusable(path, "skipped", "It is an archive. Unpack it first.")
+    if path.name.lower().endswith(OTHER_FORMATS):
+        return Unusable(path, "skipped", "Its format is not supported. Convert it to NIfTI.")
+    return None
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 - links keep the user's names

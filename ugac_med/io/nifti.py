@@ -34,7 +34,7 @@ def from_image(image: Any) -> Volume:
     if not isinstance(image, nib.spatialimages.SpatialImage):
         raise ScanError(f"Expected a nibabel image, but got {type(image).__name__}.")
     check_shape(image.shape)
-    check_voxel_type(image.dataobj.dtype)
+    check_voxel_type(image.dataobj.dtype)  # type: ignore[attr-defined]
     if isinstance(image, nib.Nifti1Pair):
         # An image in memory may have had its affine changed since its header was made.
         header = type(image)(image.dataobj, image.affine, image.header).header

@@ -68,6 +68,11 @@ def find_nifti_scan(files: tuple[Path, ...], *, allow_output: bool = False) -> S
     )
 
 
+def is_earlier_output(path: Path) -> bool:
+    found = find_nifti_scan((path,))
+    return isinstance(found, Unusable) and found.reason == EARLIER_OUTPUT
+
+
 @contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     """The file's content, unpacked if need be. Whatever goes wrong in reading is a ScanError."""

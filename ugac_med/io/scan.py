@@ -14,6 +14,14 @@ OUTPUT_MARK = "ugac-med"
 EARLIER_OUTPUT = f"It is an earlier output of {OUTPUT_MARK}."
 
 
+class DamagedFileError(ScanError):
+    """A fault in one file of a series. The message leaves its name out: it may be a patient's."""
+
+    def __init__(self, message: str, path: Path) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 @dataclass(frozen=True, kw_only=True)
 class Acquisition:
     """What a scan says about how it was made. Times are in milliseconds.
@@ -46,6 +54,7 @@ class Scan(ABC):
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     acquisition: Acquisition
+    warnings: tuple[str, ...] = ()  # those that are known before it is read
 
     @property
     def path(self) -> Path:
@@ -58,20 +67,27 @@ class Scan(ABC):
 
 @dataclass(frozen=True)
 class Unusable:
-    """An input that is no scan for us (skipped), or a scan that is broken (failed)."""
+    """An input that is no scan for us (skipped), or a scan that is broken (failed).
+
+    `reason` names no file. Where it speaks of one other than `path`, that is `related`.
+    """
 
     path: Path
     status: Literal["skipped", "failed"]
     reason: str
     name: str = ""
     acquisition: Acquisition = Acquisition()
+    related: Path | None = None
 
     @classmethod
     def because(
         cls, error: ScanError, path: Path, name: str, acquisition: Acquisition
     ) -> "Unusable":
         harmless = isinstance(error, NotAVolumeError)
-        return cls(path, "skipped" if harmless else "failed", str(error), name, acquisition)
+        related = error.path if isinstance(error, DamagedFileError) else None
+        return cls(
+            path, "skipped" if harmless else "failed", str(error), name, acquisition, related
+        )
 
     @classmethod
     def unreadable(cls, path: Path, error: OSError) -> "Unusable":

@@ -7,12 +7,14 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
+from ugac_med.io import bids
 from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.io.scan import Unusable
 
 # These hold second copies of scans (git-annex), or files that are named like scans and are none.
 IGNORED_NAMES = {".git", "__MACOSX"}
 APPLE_DOUBLE_PREFIX = "._"
+BIDS_SIDE_FOLDER = "It is no part of the BIDS dataset's raw data. To use it, give it as the input."
 
 
 def walk(root: Path) -> Iterator[Path | Unusable]:
@@ -29,6 +31,8 @@ def walk(root: Path) -> Iterator[Path | Unusable]:
                 yield Unusable(path, "skipped", "It is a pipe, socket or device, not a file.")
             elif (status.st_dev, status.st_ino) in entered:
                 yield Unusable(path, "skipped", "It links to a folder that is already searched.")
+            elif path != root and bids.is_side_folder(path, root):
+                yield Unusable(path, "skipped", BIDS_SIDE_FOLDER)
             else:
                 entered.add((status.st_dev, status.st_ino))
                 _queue_entries(path, pending)

@@ -1,0 +1,55 @@
+"""A model whose outputs can be checked by arithmetic, and a short way to run a batch with it."""
+
+import json
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import numpy as np
+
+from ugac_med.batch.run import run_batch
+
+KINDS = ("translation", "scale", "shape", "uncertainty")
+
+
+@dataclass
+class StandIn:
+    """Translates by a gain. `before` is called with each volume, and may raise."""
+
+    source: str = "t1"
+    target: str = "t2"
+    gain: float = 2.0
+    kinds: tuple = KINDS
+    trust: str = "ok"
+    before: object = None
+    seen: list = field(default_factory=list)
+
+    @property
+    def provenance(self):
+        return {"model": "stand-in", "settings": {"gain": self.gain, "kinds": self.kinds}}
+
+    def translate_volume(self, volume):
+        if self.before:
+            self.before(volume)
+        self.seen.append(volume)
+        spread = np.abs(volume.voxels) / 1000 + 0.01
+        made = dict.fromkeys(self.kinds, spread) | {"translation": volume.voxels * self.gain}
+        return SimpleNamespace(
+            volumes={kind: volume.with_voxels(voxels) for kind, voxels in made.items()},
+            warnings=("It looks odd.",) if self.trust == "review" else (),
+            trust=self.trust,
+        )
+
+
+def translate(source, out, model=None, **options):
+    """The exit status, and the items as the manifest on disk has them."""
+    summary = run_batch(source, out, model or StandIn(), **options)
+    return summary.exit_status, json.loads((out / "manifest.json").read_text())["items"]
+
+
+def files_under(folder):
+    """The visible files, as relative paths."""
+    return sorted(
+        path.relative_to(folder).as_posix()
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != ".ugac-med.lock"
+    )

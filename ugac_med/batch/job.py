@@ -1,0 +1,139 @@
+"""One scan, from its files to its outputs and sidecar."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ugac_med.batch.layout import DICOM_KIND_SUFFIX, Place
+from ugac_med.batch.model import BatchModel
+from ugac_med.batch.sidecar import Identity, Sidecar, read_sidecar, write_sidecar
+from ugac_med.errors import ScanError
+from ugac_med.io import atomic, nifti_scan
+from ugac_med.io.dicom import files as dicom_files
+from ugac_med.io.dicom.scan import DicomScan
+from ugac_med.io.nifti import write_nifti
+from ugac_med.io.scan import OUTPUT_MARK, Scan
+from ugac_med.volume import Volume
+
+DICOM_KINDS = ("translation", "uncertainty")
+NO_STUDY = "No DICOM was written: the input is NIfTI, so it has no study to join."
+
+
+@dataclass(frozen=True)
+class Job:
+    scan: Scan
+    identity: Identity
+    place: Place
+    model: BatchModel
+    dicom: bool
+    warnings: tuple[str, ...]
+
+    def finished_earlier(self) -> Sidecar | None:
+        """The sidecar of an earlier call, if its input and settings hold and nothing is lost."""
+        earlier = read_sidecar(self.place.sidecar)
+        if (
+            earlier
+            and earlier.identity.content == self.identity.content
+            and _canonical(earlier.settings) == _canonical(self._settings())
+            and all(_size(self.place.output(kind)) == size for kind, size in earlier.sizes.items())
+        ):
+            return earlier
+        return None
+
+    def run(self) -> Sidecar:
+        """Raises ScanError, or OSError if an output cannot be written."""
+        source = self.scan.read()
+        result = self.model.translate_volume(source)
+        volumes = {kind: _checked(kind, made, source) for kind, made in result.volumes.items()}
+        warnings = [*self.warnings, *source.warnings, *result.warnings]
+        series = {}
+        if isinstance(self.scan, DicomScan):
+            volumes["source"] = source
+            if self.dicom:
+                series = {kind: volumes[kind] for kind in DICOM_KINDS if kind in volumes}
+        elif self.dicom:
+            warnings.append(NO_STUDY)
+        kinds = [*volumes, *(kind + DICOM_KIND_SUFFIX for kind in series)]
+        paths = {kind: self.place.output(kind) for kind in kinds}
+
+        self._clear(kinds)
+        try:
+            for kind, volume in volumes.items():
+                write_nifti(volume, paths[kind], _description(kind))
+            if series:
+                warnings += self._write_dicom(series)
+            sidecar = Sidecar(
+                self.identity,
+                self._settings(),
+                files={kind: path.name for kind, path in paths.items()},
+                sizes={kind: _size(path) for kind, path in paths.items()},
+                warnings=tuple(dict.fromkeys(warnings)),
+                trust=result.trust,
+            )
+            write_sidecar(sidecar, self.place.sidecar)
+        except BaseException:
+            for path in paths.values():  # half a set would pass for a whole one
+                atomic.remove(path)
+            raise
+        return sidecar
+
+    def _settings(self) -> dict[str, Any]:
+        direction = f"{self.model.source}_to_{self.model.target}"
+        return {"direction": direction, **self.model.provenance, "dicom": self.dicom}
+
+    def _clear(self, kinds: list[str]) -> None:
+        """Remove an earlier call's outputs, its sidecar first, so that old and new never mix."""
+        earlier = read_sidecar(self.place.sidecar)
+        recorded = list(earlier.sizes) if earlier else []
+        for kind in kinds:
+            path = self.place.output(kind)
+            if kind not in recorded and os.path.lexists(path) and not _is_ours(path):
+                raise ScanError(
+                    f"A file that {OUTPUT_MARK} did not write has the name of its {kind}. "
+                    "Move that file, or choose another output folder."
+                )
+        self.place.sidecar.unlink(missing_ok=True)
+        for kind in (*kinds, *recorded):
+            atomic.remove(self.place.output(kind))
+
+    def _write_dicom(self, volumes: dict[str, Volume]) -> list[str]:
+        from ugac_med.io.dicom.writer import DerivedSeriesWriter  # highdicom is slow to import
+
+        assert isinstance(self.scan, DicomScan)
+        writer = DerivedSeriesWriter(self.scan, self.model.target)
+        for kind, volume in volumes.items():
+            writer.write(volume, kind, self.place.output(kind + DICOM_KIND_SUFFIX))
+        return writer.warnings
+
+
+def _checked(kind: str, made: Volume, source: Volume) -> Volume:
+    if not np.isfinite(made.voxels).all():
+        raise ScanError(f"The model's {kind} holds values that are not finite.")
+    return source.with_voxels(made.voxels)
+
+
+def _description(kind: str) -> str:
+    if kind == "source":
+        return f"{OUTPUT_MARK} source, as read"
+    return f"{OUTPUT_MARK} {kind}: synthetic, for research only"
+
+
+def _is_ours(path: Path) -> bool:
+    if path.is_dir():
+        return all(map(dicom_files.is_earlier_output, path.iterdir()))
+    return nifti_scan.is_earlier_output(path)
+
+
+def _size(path: Path) -> int:
+    """The bytes in a file or a folder of slices; 0 if it is gone."""
+    files = path.glob("*.dcm") if path.is_dir() else [path]
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _canonical(settings: dict[str, Any]) -> str:
+    """Equal before and after a trip through JSON, which changes tuples and number keys."""
+    return json.dumps(json.loads(json.dumps(settings)), sort_keys=True)

@@ -1,0 +1,71 @@
+"""What classic and enhanced headers, in each vendor's way, say about how a frame was made."""
+
+from pydicom import Dataset
+
+from ugac_med.io.dicom.values import Values, number, text, texts
+from ugac_med.io.scan import Acquisition
+
+ACQUISITION_KEYWORDS = (
+    *("SeriesDescription", "ProtocolName", "ImageType", "FrameType", "ComplexImageComponent"),
+    *("EchoTime", "EffectiveEchoTime", "RepetitionTime", "InversionTime", "InversionTimes"),
+    *("FlipAngle", "DiffusionBValue", "AcquisitionContrast", "ContrastBolusAgent"),
+    *("ScanningSequence", "EchoPulseSequence", "EchoPlanarPulseSequence", "InversionRecovery"),
+    *("SequenceName", "PulseSequenceName"),
+)
+# GE tells magnitude from phase in a private tag alone.
+GE_CREATOR, GE_IMAGE_TYPE = GE_TAGS = (0x00430010, 0x0043102F)
+GE_COMPONENTS = {1: "phase", 2: "real", 3: "imaginary"}
+COMPONENT_OF_TERM = {
+    **dict.fromkeys(("M", "MAGNITUDE"), "magnitude"),
+    **dict.fromkeys(("P", "PHASE", "PHASE MAP"), "phase"),
+    **dict.fromkeys(("R", "REAL"), "real"),
+    **dict.fromkeys(("I", "IMAGINARY"), "imaginary"),
+}
+SEQUENCE_OF_ECHO = {"SPIN": ("SE",), "GRADIENT": ("GR",), "BOTH": ("SE", "GR")}
+NO_AGENT = ("", "NO", "NONE", "0")
+
+
+def read_acquisition(values: Values, header: Dataset) -> Acquisition:
+    """`values` are those of one frame, and `header` is that of its file."""
+    terms = texts(values, "FrameType") or texts(values, "ImageType")
+    image_type = tuple(term.upper() for term in terms)
+    return Acquisition(
+        echo_time=_positive(values, "EffectiveEchoTime", "EchoTime"),
+        repetition_time=_positive(values, "RepetitionTime"),
+        inversion_time=_positive(values, "InversionTimes", "InversionTime"),
+        flip_angle=_positive(values, "FlipAngle"),
+        b_value=_positive(values, "DiffusionBValue"),
+        sequence=_sequence(values),
+        sequence_name=text(values, "SequenceName") or text(values, "PulseSequenceName"),
+        image_type=image_type,
+        component=_component(values, image_type, header),
+        stated_contrast=text(values, "AcquisitionContrast"),
+        contrast_agent=text(values, "ContrastBolusAgent").upper() not in NO_AGENT,
+        description=text(values, "SeriesDescription") or text(values, "ProtocolName"),
+    )
+
+
+def _positive(values: Values, *keywords: str) -> float | None:
+    """The first that is set. Scanners write 0 for a time that does not apply."""
+    found = (number(values, keyword) for keyword in keywords)
+    return next((value for value in found if value and value > 0), None)
+
+
+def _sequence(values: Values) -> frozenset[str]:
+    terms = {*texts(values, "ScanningSequence")}
+    terms.update(SEQUENCE_OF_ECHO.get(text(values, "EchoPulseSequence"), ()))
+    if text(values, "EchoPlanarPulseSequence") == "YES":
+        terms.add("EP")
+    if text(values, "InversionRecovery") == "YES":
+        terms.add("IR")
+    return frozenset(terms)
+
+
+def _component(values: Values, image_type: tuple[str, ...], header: Dataset) -> str:
+    for term in (text(values, "ComplexImageComponent"), *image_type[2:]):
+        if term in COMPONENT_OF_TERM:
+            return COMPONENT_OF_TERM[term]
+    if all(tag in header for tag in GE_TAGS) and header[GE_CREATOR].value == "GEMS_PARM_01":
+        code = number({"code": header[GE_IMAGE_TYPE].value}, "code")
+        return GE_COMPONENTS.get(int(code or 0), "magnitude")
+    return "magnitude"

@@ -1,0 +1,32 @@
+"""A DICOM series that forms one volume."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ugac_med.io.checks import finite_voxels
+from ugac_med.io.dicom.pixels import PixelReader
+from ugac_med.io.dicom.stack import Stack
+from ugac_med.io.scan import DamagedFileError, Scan
+from ugac_med.volume import Volume
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DicomScan(Scan):
+    stack: Stack
+
+    def read(self) -> Volume:
+        slices_in_file = defaultdict(list)
+        for depth, frame in enumerate(self.stack.frames):
+            slices_in_file[frame.path].append((depth, frame))
+        slices = np.empty(self.stack.shape[::-1], dtype=np.float32)
+        with PixelReader() as reader, np.errstate(over="ignore", invalid="ignore"):
+            for path, wanted in slices_in_file.items():
+                stored = reader.read(path)
+                for depth, frame in wanted:
+                    if stored.shape[1:] != frame.size or frame.index >= len(stored):
+                        raise DamagedFileError("A DICOM file's pixels belie its header.", path)
+                    slices[depth] = stored[frame.index] * frame.slope + frame.intercept
+        voxels, warnings = finite_voxels(slices.T)
+        return Volume(voxels, self.stack.affine, self.warnings + warnings)

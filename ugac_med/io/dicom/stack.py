@@ -1,0 +1,126 @@
+"""Frames into one regular grid, or the reason why they are none."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ugac_med.errors import ScanError
+from ugac_med.io.checks import MIN_SLICES, NotAVolumeError, check_affine, check_shape
+from ugac_med.io.dicom.header import Frame
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+SAME_COSINE = 5e-4  # moves the far edge of a 200 mm slice by 0.1 mm
+ORTHONORMAL = 1e-2
+SAME_PIXEL_SPACING = 5e-4  # relative
+SAME_POSITION_MM = 0.01
+MAX_SHEAR_MM = 0.1
+MAX_STEP_ERROR = 0.05  # of the step
+NOTABLE_OFFSET_MM = 0.1
+OTHER_PLANE_COSINE = np.cos(np.radians(30))
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Frames in order along the normal, and the affine from (column, row, slice) to RAS mm."""
+
+    frames: tuple[Frame, ...]
+    affine: np.ndarray
+    warnings: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        rows, columns = self.frames[0].size
+        return columns, rows, len(self.frames)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+
+
+def stack_frames(frames: Sequence[Frame]) -> Stack:
+    """Positions alone decide the order: names and instance numbers lie. Raises ScanError."""
+    if len(frames) < MIN_SLICES:
+        raise NotAVolumeError(f"It has fewer than {MIN_SLICES} slices ({len(frames)}).")
+    axes = _axes(frames)
+    row_spacing, column_spacing = _pixel_spacing(frames)
+    positions = np.array([frame.position for frame in frames])
+    order = np.argsort(positions @ axes[2], kind="stable")
+    offsets = (positions[order] - positions[order[0]]) @ axes.T
+    step, warnings = _step(offsets[:, 2])
+    shear = np.linalg.norm(offsets[:, :2], axis=1).max()
+    if shear > MAX_SHEAR_MM:
+        raise ScanError(
+            f"Its stack is sheared: slices are shifted in their plane by up to {shear:.2f} mm, "
+            f"and the limit is {MAX_SHEAR_MM} mm."
+        )
+    affine = np.eye(4)
+    affine[:3, :3] = axes.T * (column_spacing, row_spacing, step)
+    affine[:3, 3] = positions[order[0]]
+    stack = Stack(tuple(frames[index] for index in order), LPS_TO_RAS @ affine, warnings)
+    check_shape(stack.shape)
+    check_affine(stack.affine, stack.shape)
+    return stack
+
+
+def _axes(frames: Sequence[Frame]) -> np.ndarray:
+    """Unit vectors as rows: along an image row, along a column, and the normal."""
+    cosines = np.array([frame.orientation for frame in frames])
+    if np.abs(cosines - cosines[0]).max() > SAME_COSINE:
+        raise _mixed_orientations(cosines)
+    in_plane = cosines[0].reshape(2, 3)
+    if np.abs(in_plane @ in_plane.T - np.eye(2)).max() > ORTHONORMAL:
+        raise ScanError("Its orientation is damaged: it is not two perpendicular unit vectors.")
+    axes = np.vstack([in_plane, np.cross(*in_plane)])
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+def _mixed_orientations(cosines: np.ndarray) -> ScanError:
+    """Views from many sides are a localizer; a stack with some tilted slices is a broken scan."""
+    counts = Counter(map(tuple, cosines.round(3).tolist()))
+    normals = np.cross(cosines[:, :3], cosines[:, 3:])
+    crosses_planes = np.abs(normals @ normals[0]).min() < OTHER_PLANE_COSINE
+    if crosses_planes and (len(counts) >= 3 or max(counts.values()) < MIN_SLICES):
+        return NotAVolumeError(
+            f"It has mixed orientations ({len(counts)}), as a localizer or a set of views does."
+        )
+    return ScanError("Its slices have mixed orientations, so they form no single stack.")
+
+
+def _pixel_spacing(frames: Sequence[Frame]) -> tuple[float, ...]:
+    spacings = np.array([frame.pixel_spacing for frame in frames])
+    if spacings.min() <= 0:
+        raise ScanError("Its pixel spacing is not positive.")
+    if np.abs(spacings / spacings[0] - 1).max() > SAME_PIXEL_SPACING:
+        raise ScanError("Its slices differ in pixel spacing.")
+    if len({frame.size for frame in frames}) > 1:
+        raise ScanError("Its slices differ in size (rows and columns).")
+    return frames[0].pixel_spacing
+
+
+def _step(depths: np.ndarray) -> tuple[float, tuple[str, ...]]:
+    """The distance between slices, from their sorted depths along the normal."""
+    gaps = np.diff(depths)
+    distinct = 1 + np.count_nonzero(gaps > SAME_POSITION_MM)
+    if distinct < len(depths):
+        raise ScanError(
+            f"It has {len(depths)} images at {distinct} positions: a time series, several "
+            "volumes, or duplicate slices that differ. Extract the one volume to translate."
+        )
+    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+    worst = gaps[np.abs(gaps - usual).argmax()]
+    if abs(worst - usual) > MAX_STEP_ERROR * usual:
+        multiples = gaps / usual
+        in_step = np.abs(multiples - multiples.round()).max() <= 2 * MAX_STEP_ERROR
+        missing = int(multiples.round().sum()) - len(gaps) if in_step else 0
+        cause = f"Slices are missing ({missing}), so its" if missing > 0 else "Its"
+        raise ScanError(
+            f"{cause} slice spacing is uneven: a gap of {worst:.3g} mm where {usual:.3g} is usual."
+        )
+    step = float(depths[-1] / len(gaps))
+    drift = np.abs(depths - step * np.arange(len(depths))).max()
+    off_grid = f"slices lie up to {drift:.2f} mm from where an even spacing puts them."
+    if drift > max(MAX_STEP_ERROR * step, NOTABLE_OFFSET_MM):
+        raise ScanError(f"Its slice spacing is uneven: {off_grid}")
+    return step, (f"Its {off_grid}",) if drift > NOTABLE_OFFSET_MM else ()
