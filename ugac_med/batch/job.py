@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +35,16 @@ class Job:
     def finished_earlier(self) -> Sidecar | None:
         """The sidecar of an earlier call, if its input and settings hold and nothing is lost."""
         earlier = read_sidecar(self.place.sidecar)
-        if (
+        if not (
             earlier
             and earlier.identity.content == self.identity.content
             and _canonical(earlier.settings) == _canonical(self._settings())
             and all(_size(self.place.output(kind)) == size for kind, size in earlier.sizes.items())
         ):
-            return earlier
-        return None
+            return None
+        if earlier.identity != self.identity:  # it was moved or renamed
+            write_sidecar(replace(earlier, identity=self.identity), self.place.sidecar)
+        return earlier
 
     def run(self) -> Sidecar:
         """Raises ScanError, or OSError if an output cannot be written."""
@@ -89,11 +91,11 @@ class Job:
         """Remove an earlier call's outputs, its sidecar first, so that old and new never mix."""
         earlier = read_sidecar(self.place.sidecar)
         recorded = list(earlier.sizes) if earlier else []
-        for kind in kinds:
+        for kind in (*kinds, *recorded):
             path = self.place.output(kind)
-            if kind not in recorded and os.path.lexists(path) and not _is_ours(path):
+            if os.path.lexists(path) and not _is_ours(path, recorded=kind in recorded):
                 raise ScanError(
-                    f"A file that {OUTPUT_MARK} did not write has the name of its {kind}. "
+                    f"A file that {OUTPUT_MARK} did not write is where its {kind} goes. "
                     "Move that file, or choose another output folder."
                 )
         self.place.sidecar.unlink(missing_ok=True)
@@ -122,10 +124,14 @@ def _description(kind: str) -> str:
     return f"{OUTPUT_MARK} {kind}: synthetic, for research only"
 
 
-def _is_ours(path: Path) -> bool:
-    if path.is_dir():
-        return all(map(dicom_files.is_earlier_output, path.iterdir()))
-    return nifti_scan.is_earlier_output(path)
+def _is_ours(path: Path, *, recorded: bool) -> bool:
+    """What a sidecar records is ours even if it is too damaged to show our mark."""
+    if not path.is_dir():
+        return recorded or nifti_scan.is_earlier_output(path)
+    return all(
+        (recorded and file.match("[0-9]*.dcm")) or dicom_files.is_earlier_output(file)
+        for file in path.glob("[!.]*")
+    )
 
 
 def _size(path: Path) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from ugac_med.batch.output_dir import RESERVED_NAMES
 from ugac_med.batch.sidecar import Identity, read_sidecar
 from ugac_med.io import bids
+from ugac_med.io.nifti_scan import is_earlier_output
 from ugac_med.io.scan import Scan
 
 DICOM_KIND_SUFFIX = "_dicom"
@@ -84,8 +85,10 @@ class Layout:
             return False
         if not os.path.lexists(place.sidecar):
             return True
-        earlier = read_sidecar(place.sidecar)
-        return earlier is not None and identity.is_same_input(earlier.identity)
+        if earlier := read_sidecar(place.sidecar):
+            return identity.is_same_input(earlier.identity)
+        # Another program's JSON stays. A damaged one of ours is known by the translation beside it.
+        return not bids.read_json(place.sidecar) and is_earlier_output(place.output("translation"))
 
 
 def _folded(path: Path) -> str:

@@ -15,6 +15,7 @@ from ugac_med.batch.selection import Candidate, check_call, input_root, select_s
 from ugac_med.batch.sidecar import Identity
 from ugac_med.errors import ScanError, UserError
 from ugac_med.io import bids
+from ugac_med.io.atomic import remove_partial_files
 from ugac_med.io.contrast import modality_of
 from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
 from ugac_med.io.walk import BIDS_SIDE_FOLDER
@@ -68,6 +69,7 @@ class _Batch:
         self.dicom, self.pseudonymise = dicom, pseudonymise
         self.root = input_root(input_path)
         self.items: dict[int, Item] = {}
+        self.swept: set[Path] = set()
         self.resumed = 0
         self.disk_is_full = False
 
@@ -128,6 +130,9 @@ class _Batch:
     def _translate(self, scan: Scan, name: str, warnings: tuple[str, ...]) -> Item:
         identity = Identity.of(scan, name, pseudonymised=self.pseudonymise)
         place = self.layout.claim(scan, identity, name if self.pseudonymise else None)
+        if place.folder not in self.swept:
+            self.swept.add(place.folder)
+            remove_partial_files(place.folder)
         job = Job(scan, identity, place, self.model, self.dicom, warnings)
         if sidecar := job.finished_earlier():
             self.resumed += 1

@@ -46,8 +46,8 @@ def write_json(content: object, path: Path) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Remove what a killed process left, at any depth. Nobody else may be writing there."""
-    for leftover in list(folder.rglob(f".*{PARTIAL_SUFFIX}")):
+    """Remove what a killed process left in a folder. Nobody else may be writing there."""
+    for leftover in list(folder.glob(f".*{PARTIAL_SUFFIX}")):
         remove(leftover)
 
 

@@ -2,7 +2,7 @@
 
 from pydicom import Dataset
 
-from ugac_med.io.dicom.values import Values, number, text, texts
+from ugac_med.io.dicom.values import PrivateNumber, Values, number, text, texts
 from ugac_med.io.scan import Acquisition
 
 ACQUISITION_KEYWORDS = (
@@ -13,7 +13,7 @@ ACQUISITION_KEYWORDS = (
     *("SequenceName", "PulseSequenceName"),
 )
 # GE tells magnitude from phase in a private tag alone.
-GE_CREATOR, GE_IMAGE_TYPE = GE_TAGS = (0x00430010, 0x0043102F)
+GE_IMAGE_TYPE = PrivateNumber(0x00430010, "GEMS_PARM_01", 0x0043102F)
 GE_COMPONENTS = {1: "phase", 2: "real", 3: "imaginary"}
 COMPONENT_OF_TERM = {
     **dict.fromkeys(("M", "MAGNITUDE"), "magnitude"),
@@ -65,7 +65,4 @@ def _component(values: Values, image_type: tuple[str, ...], header: Dataset) -> 
     for term in (text(values, "ComplexImageComponent"), *image_type[2:]):
         if term in COMPONENT_OF_TERM:
             return COMPONENT_OF_TERM[term]
-    if all(tag in header for tag in GE_TAGS) and header[GE_CREATOR].value == "GEMS_PARM_01":
-        code = number({"code": header[GE_IMAGE_TYPE].value}, "code")
-        return GE_COMPONENTS.get(int(code or 0), "magnitude")
-    return "magnitude"
+    return GE_COMPONENTS.get(int(GE_IMAGE_TYPE.read(header) or 0), "magnitude")

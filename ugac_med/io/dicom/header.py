@@ -11,9 +11,9 @@ from pydicom.uid import UID
 
 from ugac_med.errors import ScanError
 from ugac_med.io.checks import MAX_VOXELS, NotAVolumeError, check_shape
-from ugac_med.io.dicom.acquisition import ACQUISITION_KEYWORDS, GE_TAGS, read_acquisition
+from ugac_med.io.dicom.acquisition import ACQUISITION_KEYWORDS, GE_IMAGE_TYPE, read_acquisition
 from ugac_med.io.dicom.files import Pixels, is_marked_as_output, read_header
-from ugac_med.io.dicom.values import Values, number, numbers, text
+from ugac_med.io.dicom.values import PrivateNumber, Values, number, numbers, text
 from ugac_med.io.scan import EARLIER_OUTPUT, Acquisition, DamagedFileError
 
 KEYWORDS = (
@@ -23,6 +23,7 @@ KEYWORDS = (
     *("PhotometricInterpretation", "RescaleSlope", "RescaleIntercept", "ModalityLUTSequence"),
     *("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "SpacingBetweenSlices"),
     *("ImagesInAcquisition", "SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence"),
+    "InConcatenationTotalNumber",
     *ACQUISITION_KEYWORDS,
 )
 FUNCTIONAL_GROUPS = (
@@ -35,7 +36,8 @@ FUNCTIONAL_GROUPS = (
     *("MRTimingAndRelatedParametersSequence", "MRModifierSequence", "MRDiffusionSequence"),
 )
 KEYWORD_OF_TAG: dict[Any, str] = {tag_for_keyword(keyword): keyword for keyword in KEYWORDS}
-TAGS = [*KEYWORD_OF_TAG, *GE_TAGS]
+PHILIPS_SLICE_COUNT = PrivateNumber(0x20010010, "Philips Imaging DD 001", 0x20011018)
+TAGS = [*KEYWORD_OF_TAG, *GE_IMAGE_TYPE.tags, *PHILIPS_SLICE_COUNT.tags]
 GROUP_TAGS: list[Any] = [tag_for_keyword(keyword) for keyword in FUNCTIONAL_GROUPS]
 TRUNCATED = "A DICOM file is truncated or damaged, so its slice is missing."
 
@@ -71,7 +73,8 @@ class Instance:
     syntax: str = ""
     series_number: float | None = None
     instance_number: float | None = None
-    images_in_acquisition: float | None = None
+    stated_images: float | None = None
+    stated_files: float | None = None
     is_inverted: bool = False
     acquisition: Acquisition = Acquisition()  # noqa: RUF009 - it is frozen
     frames: tuple[Frame, ...] = ()
@@ -134,7 +137,8 @@ def _identify(path: Path, header: Dataset, values: Values, *, has_pixels: bool) 
         syntax=str(header.file_meta.get("TransferSyntaxUID", "")),
         series_number=series_number,
         instance_number=number(values, "InstanceNumber"),
-        images_in_acquisition=number(values, "ImagesInAcquisition"),
+        stated_images=number(values, "ImagesInAcquisition") or PHILIPS_SLICE_COUNT.read(header),
+        stated_files=number(values, "InConcatenationTotalNumber"),
         is_inverted=text(values, "PhotometricInterpretation") == "MONOCHROME1",
         acquisition=acquisition,
     )

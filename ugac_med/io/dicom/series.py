@@ -1,13 +1,12 @@
 """One series into its scans: one for each echo and kind of image."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from ugac_med.errors import ScanError
-from ugac_med.io.checks import NotAVolumeError
+from ugac_med.io.checks import MIN_SLICES, NotAVolumeError
 from ugac_med.io.dicom.copies import Series, grouped
 from ugac_med.io.dicom.header import Frame, Instance
 from ugac_med.io.dicom.scan import DicomScan
@@ -36,7 +35,7 @@ def scans_of(series: Series, warnings: tuple[str, ...] = ()) -> Iterator[Scan | 
     if not images:
         return
     frames = [frame for instance in images for frame in instance.frames]
-    if problem := next((instance.problem for instance in images if instance.problem), None):
+    if problem := _problem(images):
         # Which echo lost a slice is unknown, so no one echo's time may speak for the series.
         acquisition = frames[0].acquisition if frames else images[0].acquisition
         if len(_split(frames)) > 1:
@@ -48,18 +47,34 @@ def scans_of(series: Series, warnings: tuple[str, ...] = ()) -> Iterator[Scan | 
         yield from _stack_parts(frames, images[0], warnings + _warnings(images, len(frames)))
 
 
+def _problem(images: list[Instance]) -> ScanError | None:
+    if problem := next((instance.problem for instance in images if instance.problem), None):
+        return problem
+    stated = images[0].stated_files
+    if stated and stated > len(images):
+        return ScanError(
+            f"Slices are missing: its frames were saved in {stated:g} files, of which "
+            f"{len(images)} were found."
+        )
+    return None
+
+
 def _stack_parts(
     frames: list[Frame], first: Instance, warnings: tuple[str, ...]
 ) -> Iterator[Scan | Unusable]:
     parts = _split(frames)
     echo_of = _echo_ranks(frames)
     echo_times = tuple(sorted({part[0].acquisition.echo_time or 0.0 for part in parts} - {0.0}))
+    stacks_named: Counter[str] = Counter()
     for part in parts:
         files = tuple(dict.fromkeys(frame.path for frame in part))
         acquisition = replace(part[0].acquisition, echo_times_of_series=echo_times)
         echo = echo_of[_echo(part[0])]
         name = _name(first) + (f"_e{echo}" if echo > 1 else "")
         name += COMPONENT_SUFFIXES[acquisition.component] if len(parts) > 1 else ""
+        stacks_named[name] += len(part) >= MIN_SLICES
+        if stacks_named[name] > 1:  # another image type, such as the water and fat of a Dixon
+            name += f"_i{stacks_named[name]}"
         try:
             if _is_localizer(acquisition):
                 raise NotAVolumeError(LOCALIZER)
@@ -122,7 +137,7 @@ def _check_not_thinned(stack: Stack, frames: list[Frame]) -> None:
     if not stated or not numbers or max(numbers) - min(numbers) < len(numbers):
         return
     multiple = stack.spacing[2] / stated
-    if multiple > 1.5 and abs(multiple - np.round(multiple)) <= MAX_STEP_ERROR:
+    if multiple > 1.5 and abs(multiple - round(multiple)) <= MAX_STEP_ERROR:
         raise ScanError(
             f"Slices are missing: they lie {stack.spacing[2]:.3g} mm apart where the header says "
             f"{stated:.3g}, and the instance numbers have gaps."
@@ -131,7 +146,7 @@ def _check_not_thinned(stack: Stack, frames: list[Frame]) -> None:
 
 def _warnings(images: list[Instance], frame_count: int) -> tuple[str, ...]:
     warnings = [INVERTED] if any(instance.is_inverted for instance in images) else []
-    stated = images[0].images_in_acquisition
+    stated = images[0].stated_images
     if stated and stated > frame_count:
         warnings.append(
             f"Its header counts {stated:g} images, but {frame_count} were found: slices may be "

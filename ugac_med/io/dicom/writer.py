@@ -20,9 +20,18 @@ from ugac_med.volume import Volume
 SERIES_NUMBER_OFFSETS = {"translation": 10_000, "uncertainty": 20_000}
 MAX_STORED = 2**15 - 1  # some readers take every 16-bit pixel for signed
 WINDOW_PERCENTILE = 99.5
-COPIED = ("PatientPosition", "BodyPartExamined", "Laterality", "PositionReferenceIndicator")
-# The standard wants these present. No scanner made these images, so they stay empty.
-EMPTY = ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength")
+# What ties a series to its study, and no more: optional tags of real exports are often invalid.
+COPIED = (
+    *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID", "PatientSex"),
+    *("PatientBirthDate", "StudyDate", "StudyTime", "StudyID", "StudyDescription"),
+    *("AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PatientPosition"),
+    *("PositionReferenceIndicator", "BodyPartExamined", "Laterality"),
+)
+# The standard wants these present, even where they are unknown or no scanner made the image.
+EMPTY = (
+    *("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength"),
+    *("PatientPosition", "PositionReferenceIndicator"),
+)
 
 
 class DerivedSeriesWriter:
@@ -77,17 +86,13 @@ class DerivedSeriesWriter:
             transfer_syntax_uid=uid.ExplicitVRLittleEndian,
             series_description=f"SYNTHETIC {self._target} {kind}, research only",
         )
-        # The source's character set, since names are copied as the bytes that they are.
-        if self._source.get("SpecificCharacterSet"):
-            image.SpecificCharacterSet = self._source.SpecificCharacterSet
-        image.copy_patient_and_study_information(self._source)
-        image.FrameOfReferenceUID = self._source.FrameOfReferenceUID
-        for keyword in (*COPIED, *EMPTY):
-            setattr(image, keyword, self._source.get(keyword) if keyword in COPIED else None)
-        if not image.BodyPartExamined:
-            del image.BodyPartExamined
-        elif not image.Laterality:  # required of an unknown part, and barred from an unpaired one
-            del image.Laterality
+        for keyword in EMPTY:
+            setattr(image, keyword, None)
+        if not self._source.get("BodyPartExamined"):
+            image.Laterality = None  # required of an unknown part, and barred from an unpaired one
+        for keyword in COPIED:
+            if self._source.get(keyword):
+                image[keyword] = self._source[keyword]
         image.ImageType = ["DERIVED", "SECONDARY", "OTHER", "SYNTHETIC", kind.upper()]
         image.DerivationDescription = f"Synthetic {kind} by a neural network. Not for diagnosis."
         image.ScanningSequence, image.SequenceVariant = "RM", "NONE"

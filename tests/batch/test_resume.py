@@ -1,0 +1,199 @@
+"""The same command again does what is left, and no more."""
+
+import errno
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from tests.batch.stand_in import StandIn, files_under, translate
+from tests.dicom_builders import dual_echo, enhanced, pixels, save, save_nifti, series
+from ugac_med.batch.run import run_batch
+from ugac_med.errors import UserError
+
+KILLED_AT_SECOND_SCAN = """
+import itertools, os, signal, sys
+from pathlib import Path
+from tests.batch.stand_in import StandIn, translate
+
+def arm(volume):
+    if model.seen:
+        flushes = itertools.count()
+        os.fsync = lambda file: next(flushes) == 2 and os.kill(os.getpid(), signal.SIGKILL)
+
+model = StandIn(before=arm)
+translate(Path(sys.argv[1]), Path(sys.argv[2]), model)
+"""
+
+
+@pytest.fixture
+def source(tmp_path):
+    for seed, name in enumerate(("a.nii", "b/b.nii", "c.nii")):
+        save_nifti(tmp_path / "in" / name, seed)
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def translated_again(source, out, model=None, **options):
+    model = model or StandIn()
+    status, _ = translate(source, out, model, **options)
+    assert status == 0
+    return len(model.seen)
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in files_under(folder)}
+
+
+def assert_as_if_never_stopped(source, out):
+    translate(source, out.with_name("clean"))
+    assert contents(out) == contents(out.with_name("clean"))
+
+
+def test_a_finished_batch_is_left_alone(source, out, capsys):
+    first = translate(source, out, StandIn(trust="review"))
+    (source / "a.nii").touch()
+    model = StandIn()
+    assert (translate(source, out, model), model.seen) == (first, [])
+    assert "3 done (3 by an earlier call)" in capsys.readouterr().out
+
+
+def test_a_changed_input_is_done_again_even_at_the_same_size_and_time(source, out):
+    translate(source, out)
+    status = (source / "a.nii").stat()
+    save_nifti(source / "a.nii", seed=9)
+    os.utime(source / "a.nii", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert translated_again(source, out) == 1
+    assert_as_if_never_stopped(source, out)
+
+
+def test_a_changed_model_is_done_again_and_leaves_no_stale_maps(source, out):
+    translate(source / "a.nii", out)
+    assert translated_again(source / "a.nii", out, StandIn(kinds=())) == 1
+    assert files_under(out) == ["a.json", "a_translation.nii.gz", "manifest.json"]
+
+
+def test_dicom_is_a_setting_and_its_slices_are_checked(tmp_path, out):
+    source = save(series(), tmp_path / "dicom")[0].parent
+    assert [translated_again(source, out, dicom=on) for on in (False, True, True)] == [1, 1, 0]
+    (out / "3_head_translation_dicom" / "0002.dcm").unlink()
+    assert translated_again(source, out, dicom=True) == 1
+    mine = out / "3_head_translation_dicom" / "notes.txt"
+    mine.write_text("mine")
+    assert translate(source, out)[0] == 1
+    mine.unlink()
+    assert translated_again(source, out) == 1
+    assert list(out.glob("*_dicom")) == []
+
+
+@pytest.mark.parametrize("name", ["a_scale.nii.gz", "a.json"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: os.truncate(path, 20)])
+def test_a_lost_or_damaged_output_is_made_again(name, damage, source, out):
+    translate(source, out)
+    damage(out / name)
+    assert translated_again(source, out) == 1
+    assert_as_if_never_stopped(source, out)
+
+
+def test_a_moved_input_folder_is_the_same_input(source, out):
+    translate(source, out)
+    moved = source.rename(source.with_name("moved"))
+    assert translated_again(moved, out) == 0
+    save_nifti(moved / "a.nii", seed=9)
+    assert translated_again(moved, out) == 1
+    assert_as_if_never_stopped(moved, out)
+
+
+def test_another_input_of_the_same_name_keeps_the_first_ones_outputs(source, out, tmp_path):
+    translate(source / "a.nii", out)
+    before = contents(out)["a_translation.nii.gz"]
+    save_nifti(tmp_path / "other" / "a.nii", seed=9)
+    _, [item] = translate(tmp_path / "other", out)
+    assert item["outputs"]["translation"] == "a_2_translation.nii.gz"
+    assert contents(out)["a_translation.nii.gz"] == before
+
+
+def test_parts_of_one_file_are_not_taken_for_each_other(tmp_path, out):
+    slices = dual_echo()
+    for index, one in enumerate(slices):
+        one.EchoTime, one.RepetitionTime = 10, 500
+        one.ImageType = ["ORIGINAL", "PRIMARY", "ADC" if index < 5 else "WATER"]
+    [path] = save([enhanced(slices)], tmp_path / "dicom")
+    translate(path, out, select="all")
+    _, [_, water] = translate(path, out)
+    read = nib.load(out / water["outputs"]["source"]).get_fdata()
+    np.testing.assert_array_equal(read, pixels(seed=2).T)
+
+
+def test_after_a_kill(source, out):
+    command = [sys.executable, "-c", KILLED_AT_SECOND_SCAN, source, out]
+    killed = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
+    assert killed.returncode == -signal.SIGKILL
+    assert not json.loads((out / "manifest.json").read_text())["complete"]
+    assert [path.suffix for path in sorted((out / "b").iterdir())] == [
+        ".ugac-partial",
+        ".gz",
+        ".gz",
+    ]
+    assert translated_again(source, out) == 2
+    assert_as_if_never_stopped(source, out)
+
+
+def test_after_an_interrupt_the_manifest_lists_what_is_done(source, out):
+    def interrupt(volume):
+        if model.seen:
+            raise KeyboardInterrupt
+
+    model = StandIn(before=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        translate(source, out, model)
+    manifest = json.loads((out / "manifest.json").read_text())
+    assert ([item["input"] for item in manifest["items"]], manifest["complete"]) == (
+        ["a.nii"],
+        False,
+    )
+    assert translated_again(source, out) == 2
+
+
+@pytest.mark.parametrize("files_that_fit", range(6, 11))
+def test_after_a_full_disk(files_that_fit, source, out, monkeypatch, capsys):
+    flushes = itertools.count()
+
+    def flush(file):
+        if next(flushes) >= files_that_fit:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    model = StandIn()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", flush)
+        summary = run_batch(source, out, model)
+    assert [item.status for item in summary.items] == ["done", "failed", "failed"]
+    assert (summary.exit_status, len(model.seen), files_under(out / "b")) == (1, 2, [])
+    printed = capsys.readouterr().out
+    assert "The disk is full" in printed
+    assert "The manifest cannot be written: No space left" in printed
+    assert translated_again(source, out) == 2
+    assert_as_if_never_stopped(source, out)
+
+
+def test_a_second_batch_on_the_same_folder_is_refused(source, out):
+    refusals = []
+
+    def start_another(volume):
+        with pytest.raises(UserError, match="Another process") as refusal:
+            run_batch(source, out, StandIn())
+        refusals.append(refusal)
+
+    assert translate(source, out, StandIn(before=start_another))[0] == 0
+    assert len(refusals) == 3
