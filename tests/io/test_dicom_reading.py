@@ -168,16 +168,28 @@ def test_descriptions_become_safe_names(description, name, tmp_path):
     assert [scan.name for scan in find_scans(tmp_path)] == [name]
 
 
+def test_the_same_bytes_are_read_in_each_files_own_character_set(tmp_path):
+    save(series(SpecificCharacterSet="ISO_IR 100", SeriesDescription="ä"), tmp_path / "a")
+    save(series(SpecificCharacterSet="ISO_IR 144", SeriesDescription="ф"), tmp_path / "b")
+    assert [scan.name for scan in find_scans(tmp_path)] == ["3_ä", "3_ф"]
+
+
 def test_a_stated_count_that_is_not_met_is_a_warning(tmp_path):
     save(series(ImagesInAcquisition=5), tmp_path / "1 whole")
     save(series(ImagesInAcquisition=5)[:4], tmp_path / "2 GE")
     philips = series()
     for one in philips:
         one.private_block(0x2001, "Philips Imaging DD 001", create=True).add_new(0x18, "SL", 5)
-    save(philips[1:], tmp_path / "3 Philips")
+    save(philips[:4], tmp_path / "3 Philips")
     whole, *short = (scan.read().warnings for scan in find_scans(tmp_path))
     assert whole == ()
     assert ["counts 5 images, but 4 were found" in warning for [warning] in short] == [True, True]
+
+
+def test_a_lost_first_slice_is_a_warning(tmp_path):
+    save(series()[1:], tmp_path)
+    [scan] = find_scans(tmp_path)
+    assert scan.read().warnings == ("Its instance numbers start at 2: slices may be missing.",)
 
 
 def test_monochrome1_is_a_warning(tmp_path):

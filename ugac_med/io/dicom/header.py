@@ -13,7 +13,7 @@ from ugac_med.errors import ScanError
 from ugac_med.io.checks import MAX_VOXELS, NotAVolumeError, check_shape
 from ugac_med.io.dicom.acquisition import ACQUISITION_KEYWORDS, GE_IMAGE_TYPE, read_acquisition
 from ugac_med.io.dicom.files import Pixels, is_marked_as_output, read_header
-from ugac_med.io.dicom.values import PrivateNumber, Values, number, numbers, text
+from ugac_med.io.dicom.values import PrivateNumber, Values, number, numbers, read_values, text
 from ugac_med.io.scan import EARLIER_OUTPUT, Acquisition, DamagedFileError
 
 KEYWORDS = (
@@ -110,12 +110,7 @@ def read_instance(path: Path, modality: str) -> Instance | None:
 
 
 def _values(dataset: Dataset) -> Values:
-    present = dataset.keys()
-    return {
-        KEYWORD_OF_TAG[tag]: dataset[tag].value
-        for tag in map(int, present)
-        if tag in KEYWORD_OF_TAG
-    }
+    return read_values(dataset, KEYWORD_OF_TAG)
 
 
 def _identify(path: Path, header: Dataset, values: Values, *, has_pixels: bool) -> Instance:

@@ -152,6 +152,10 @@ def _warnings(images: list[Instance], frame_count: int) -> tuple[str, ...]:
             f"Its header counts {stated:g} images, but {frame_count} were found: slices may be "
             "missing at an end."
         )
+    lowest = min(instance.instance_number or 0 for instance in images)
+    # A higher start is a count that goes on from another echo or series.
+    if 1 < lowest <= len(images) == frame_count:
+        warnings.append(f"Its instance numbers start at {lowest:g}: slices may be missing.")
     return tuple(warnings)
 
 

@@ -42,7 +42,8 @@ class Stack:
 def stack_frames(frames: Sequence[Frame]) -> Stack:
     """Positions alone decide the order: names and instance numbers lie. Raises ScanError."""
     if len(frames) < MIN_SLICES:
-        raise NotAVolumeError(f"It has fewer than {MIN_SLICES} slices ({len(frames)}).")
+        advice = " If the series has more files, give their folder." * (len(frames) == 1)
+        raise NotAVolumeError(f"It has fewer than {MIN_SLICES} slices ({len(frames)}).{advice}")
     axes = _axes(frames)
     row_spacing, column_spacing = _pixel_spacing(frames)
     positions = np.array([frame.position for frame in frames])

@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement, convert_raw_data_element
 from pydicom.multival import MultiValue
 
 Values = dict[str, Any]  # by DICOM keyword
@@ -29,6 +31,20 @@ class PrivateNumber:
         return number({"value": header[self.tag].value}, "value") if is_theirs else None
 
 
+def read_values(dataset: Dataset, keyword_of_tag: dict[int, str]) -> Values:
+    """The values of those tags that the dataset has. Others may share them: change none."""
+    character_set = dataset.original_character_set
+    encodings = (character_set,) if isinstance(character_set, str) else tuple(character_set)
+    values = {}
+    for tag, element in list(dataset.items()):
+        if keyword := keyword_of_tag.get(int(tag)):
+            if isinstance(element, RawDataElement) and not keyword.endswith("Sequence"):
+                values[keyword] = _parse(element._replace(value_tell=0), encodings)
+            else:
+                values[keyword] = dataset[tag].value
+    return values
+
+
 def texts(values: Values, keyword: str) -> tuple[str, ...]:
     return tuple(str(part).strip() for part in _parts(values, keyword))
 
@@ -48,6 +64,12 @@ def numbers(values: Values, keyword: str) -> tuple[float, ...]:
 
 def number(values: Values, keyword: str) -> float | None:
     return next(iter(numbers(values, keyword)), None)
+
+
+@lru_cache(maxsize=1024)
+def _parse(raw: RawDataElement, encodings: tuple[str, ...]) -> Any:
+    """Parsing is half the cost of a header, and a series repeats nearly all of its values."""
+    return convert_raw_data_element(raw, encoding=list(encodings)).value
 
 
 def _parts(values: Values, keyword: str) -> Any:
