@@ -1,0 +1,1 @@
+"""From scans on disk to the patches that training draws."""

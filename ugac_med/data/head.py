@@ -1,0 +1,36 @@
+"""Where the head is in a volume."""
+
+import numpy as np
+from scipy import ndimage
+
+from ugac_med.errors import ScanError
+
+BLOCK = 4  # the outline is found on blocks of pixels, which averages noise away
+TISSUE_LEVEL = 0.25  # of the way from air to typical tissue
+
+
+def head_mask(voxels: np.ndarray) -> np.ndarray:
+    """The filled outline of the head in each axial slice of an (X, Y, Z) volume."""
+    width, height, depth = voxels.shape
+    padded = np.pad(voxels, ((0, -width % BLOCK), (0, -height % BLOCK), (0, 0)), mode="edge")
+    blocks = padded.reshape(-1, BLOCK, padded.shape[1] // BLOCK, BLOCK, depth).mean(axis=(1, 3))
+    # Clipped, so that a few very bright voxels cannot pass for the typical tissue.
+    air, bright = np.quantile(blocks, [0.05, 0.995])
+    if bright <= air:
+        raise ScanError("It shows no head: nearly all of its voxels have the same value.")
+    blocks = blocks.clip(air, bright)
+    tissue = blocks[blocks > blocks.mean()].mean()
+    labels, _ = ndimage.label(blocks > air + TISSUE_LEVEL * (tissue - air))
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    # The skull can part the scalp from the brain, so more than the largest piece counts.
+    solid = (sizes >= 0.02 * sizes.max())[labels]
+    filled = _between(solid, axis=0) & _between(solid, axis=1)
+    return filled.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:width, :height]
+
+
+def _between(mask: np.ndarray, axis: int) -> np.ndarray:
+    """True from the first to the last true element along an axis."""
+    after_first = np.logical_or.accumulate(mask, axis)
+    before_last = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+    return after_first & before_last

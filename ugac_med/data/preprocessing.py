@@ -1,0 +1,57 @@
+"""The way to the model's grid and back, which training and translation share."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+from monai.data import MetaTensor
+from monai.transforms import Compose, Transform
+from torch import Tensor
+
+from ugac_med.data.transforms import ScaleIntensity
+from ugac_med.errors import UserError
+from ugac_med.volume import Volume
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A volume on the model's grid and scale."""
+
+    image: MetaTensor
+
+    @property
+    def slices(self) -> Tensor:
+        """(Z, Y, X), as a plain tensor: MetaTensors are slow in a loop."""
+        return self.image.as_tensor()[0].permute(2, 1, 0).contiguous()
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        """Millimetres along X, Y and Z."""
+        return tuple(np.linalg.norm(self.image.affine[:3, :3], axis=0).tolist())
+
+
+class Preprocessing:
+    """A domain's transforms."""
+
+    def __init__(self, transforms: Sequence[Transform]) -> None:
+        self.transforms = transforms
+        scalings = [step for step in transforms if isinstance(step, ScaleIntensity)]
+        if len(scalings) != 1:
+            raise UserError("The setting preprocessing must hold exactly one ScaleIntensity.")
+        self.intensity = scalings[0]
+
+    def prepare(self, volume: Volume) -> Prepared:
+        image = volume
+        for transform in self.transforms:  # Compose would bury a ScanError in a RuntimeError
+            image = transform(image)
+        return Prepared(image)
+
+    def restore(self, slices: Tensor, prepared: Prepared) -> np.ndarray:
+        """(Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""
+        image = MetaTensor(
+            slices.permute(2, 1, 0)[None],
+            affine=prepared.image.affine,
+            applied_operations=deepcopy(prepared.image.applied_operations),
+        )
+        return Compose(self.transforms).inverse(image).as_tensor()[0].numpy()

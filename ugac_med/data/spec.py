@@ -1,0 +1,112 @@
+"""The data spec: a YAML file that says which scans make each domain."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from ugac_med.errors import UserError
+from ugac_med.validation import describe
+
+FORMAT = 1
+MAX_BYTES = 2**20
+
+
+def _as_patterns(value: object) -> object:
+    """One pattern needs no brackets, and Windows separates folders with backslashes."""
+    if isinstance(value, str):
+        value = [value] if value else []
+    if isinstance(value, list):
+        return [item.replace("\\", "/") if isinstance(item, str) else item for item in value]
+    return value
+
+
+Patterns = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_patterns)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Intensity(_Section):
+    method: Literal["head_mean", "window"]
+    window: tuple[float, float] | None = None
+
+    @model_validator(mode="after")
+    def _check_window(self) -> Self:
+        if (self.method == "window") != (self.window is not None):
+            raise ValueError("give window: [low, high] with method: window, and only with it")
+        if self.window and self.window[0] >= self.window[1]:
+            raise ValueError("the window's low end must come first")
+        return self
+
+
+class DomainSpec(_Section):
+    include: Patterns = Field(min_length=1)
+    exclude: Patterns = []
+    select: Literal["contrast", "all"] = "contrast"
+    intensity: Intensity | None = None
+    validation: Patterns = []
+
+
+class DataSpec(_Section):
+    format: int = Field(ge=1)
+    root: Path = Path()
+    domains: dict[str, DomainSpec]
+    subject: re.Pattern[str] = re.compile(r"[^/]+$")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_format(cls, content: Any) -> Any:
+        version = str(content.get("format")) if isinstance(content, dict) else ""
+        if version.isdecimal() and int(version) > FORMAT:
+            raise ValueError(f"it has format {version}, which needs a newer ugac-med")
+        return content
+
+    @model_validator(mode="after")
+    def _check_domains(self) -> Self:
+        if len(self.domains) != 2:
+            raise ValueError(f"domains must name two, not {len(self.domains)}")
+        for name in self.domains:
+            if not re.fullmatch("[A-Za-z0-9]+", name):
+                raise ValueError(f"the domain name {name!r} must be letters and digits alone")
+        if len({bool(domain.validation) for domain in self.domains.values()}) > 1:
+            raise ValueError("validation needs pairs: give it for both domains, or for neither")
+        return self
+
+
+def folder_spec(root: Path, domains: list[str]) -> DataSpec:
+    """A folder with one subfolder for each domain."""
+    folders = {name: DomainSpec(include=[name]) for name in domains}
+    return DataSpec(format=FORMAT, root=root, domains=folders)
+
+
+def read_spec(path: Path) -> DataSpec:
+    """The checked spec, with its root taken relative to the file."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"The data spec {path} is over the limit of 1 MB. Is it a YAML file?")
+        spec = DataSpec.model_validate(yaml.load(path.read_bytes(), _TextLoader))
+    except OSError as error:
+        raise UserError(f"The data spec {path} cannot be read: {error.strerror}.") from error
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split())
+        raise UserError(f"The data spec {path} is not valid YAML in UTF-8: {cause}") from error
+    except ValidationError as error:
+        keys = [*DataSpec.model_fields, *DomainSpec.model_fields, *Intensity.model_fields]
+        raise UserError(f"In the data spec {path}: {describe(error, keys)}.") from error
+    return spec.model_copy(update={"root": path.parent / spec.root.expanduser()})
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Every value stays text, so that a folder named 010 or no is not read as 8 or False."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.YAMLError(f"line {key.start_mark.line + 1} repeats the key {key.value}")
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)

@@ -1,0 +1,1 @@
+"""Scores of a translation against the real scan."""

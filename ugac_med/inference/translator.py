@@ -1,0 +1,142 @@
+"""One scan in; the other contrast and its uncertainty out."""
+
+import hashlib
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+
+from ugac_med import __version__
+from ugac_med.errors import ScanError, UserError
+from ugac_med.inference.blueprint import build_preprocessing
+from ugac_med.inference.model_file import SHIPPED, Model, locate
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.io.nifti import from_image, to_image
+from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.model.hardware import Hardware
+from ugac_med.volume import Volume
+
+SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."
+NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The outputs for one scan, each on its grid. A model without uncertainty gives None."""
+
+    volumes: dict[str, Volume]
+    warnings: tuple[str, ...]
+    trust: str
+
+    @property
+    def translation(self) -> nib.Nifti1Image:
+        return to_image(self.volumes["translation"])
+
+    @property
+    def scale(self) -> nib.Nifti1Image | None:
+        """α, in the translation's units."""
+        return self._image("scale")
+
+    @property
+    def shape(self) -> nib.Nifti1Image | None:
+        """β."""
+        return self._image("shape")
+
+    @property
+    def uncertainty(self) -> nib.Nifti1Image | None:
+        """σ, in the translation's units."""
+        return self._image("uncertainty")
+
+    def _image(self, kind: str) -> nib.Nifti1Image | None:
+        return to_image(self.volumes[kind]) if kind in self.volumes else None
+
+
+class Translator:
+    """One direction of a model. Make it with `Translator.load`."""
+
+    def __init__(
+        self,
+        model: Model,
+        direction: str,
+        hardware: Hardware,
+        inferer: SliceInferer,
+        identity: dict[str, str] | None = None,
+    ) -> None:
+        if direction not in model.directions:
+            choices = " or ".join(model.directions)
+            raise UserError(f"The model has no direction {direction}. Use {choices}.")
+        index = model.directions.index(direction)
+        self.direction = direction
+        self.source, self.target = model.domains[index], model.domains[1 - index]
+        self._model, self._hardware, self._inferer = model, hardware, inferer
+        self._identity = identity or {}
+        self._preprocessing = build_preprocessing(model.preprocessing[index])
+        self._output = build_preprocessing(model.preprocessing[1 - index]).intensity
+        self._network = model.network(index).to(hardware.device, memory_format=torch.channels_last)
+
+    @classmethod
+    def load(
+        cls,
+        model: str | Path | None = None,
+        direction: str | None = None,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        inferer: SliceInferer | None = None,
+    ) -> "Translator":
+        """Open a training run, or by default the shipped model, from its first domain."""
+        hardware = Hardware.choose(device, precision)
+        path = locate(model)
+        loaded = Model.load(path)
+        identity = {
+            "name": "shipped" if path == SHIPPED else "/".join(path.resolve().parts[-2:]),
+            "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+        }
+        direction = direction or loaded.directions[0]
+        return cls(loaded, direction, hardware, inferer or SliceInferer(), identity)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        model = self._model
+        return {
+            "model": {**self._identity, "simulated": model.simulated, **model.training},
+            "settings": {"direction": self.direction, "hardware": str(self._hardware)},
+            "units": self._output.units,
+            "versions": versions(),
+        }
+
+    def translate(self, image: nib.spatialimages.SpatialImage) -> Translation:
+        """Translate a nibabel image. Raises ScanError if it is no usable scan."""
+        return self.translate_volume(from_image(image))
+
+    def translate_volume(self, volume: Volume) -> Translation:
+        prepared = self._preprocessing.prepare(volume)
+        outputs = self._inferer(prepared.slices, self._network, self._hardware)
+        if not outputs.isfinite().all():
+            raise ScanError("The model gave values that are not finite for it.")
+
+        def restored(channel: int) -> np.ndarray:
+            return self._preprocessing.restore(outputs[:, channel], prepared)
+
+        maps = {"translation": self._output.zero + self._output.unit * restored(0).clip(0)}
+        warnings = volume.warnings
+        if self._model.uncertainty:
+            scale, shape = self._output.unit * restored(1), restored(2)
+            # From the resampled α and β, so that the three agree in every voxel.
+            sigma = GeneralizedGaussian(torch.from_numpy(scale), torch.from_numpy(shape)).sigma
+            maps |= {"scale": scale, "shape": shape, "uncertainty": sigma.numpy()}
+        else:
+            warnings += (NO_UNCERTAINTY,)
+        if self._model.simulated:
+            warnings += (SIMULATED,)
+        volumes = {kind: volume.with_voxels(voxels) for kind, voxels in maps.items()}
+        return Translation(volumes, warnings, "review" if self._model.simulated else "ok")
+
+
+def versions() -> dict[str, str]:
+    libraries = ("torch", "monai", "numpy", "nibabel", "pydicom", "SimpleITK")
+    return {"ugac-med": __version__} | {name: version(name) for name in libraries}

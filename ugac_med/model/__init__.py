@@ -1,0 +1,1 @@
+"""The networks and the distribution of their errors."""

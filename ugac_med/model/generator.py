@@ -1,0 +1,106 @@
+"""The generator: one backbone, and heads for the image, the scale α and the shape β."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+LEAK = 0.2
+HEAD_WIDTH = 16
+# Intensities are scaled to a mean of 1 in the head. Centring them speeds up the first steps.
+CENTRE = 0.7
+
+
+class Generator(nn.Module):
+    """(B, 2·neighbours + 1, H, W) slices of any size to (B, 3, H, W): image, α and β.
+
+    It has no normalisation layers, so a patch and a whole slice are treated alike.
+
+    Args:
+        widths: channels at each level of the U-Net, from half resolution down. Their number is
+            the depth.
+        neighbours: slices on each side that it sees beside the one it translates.
+        cascade: U-Nets in a row. Each later one refines the features of the one before.
+        dropout: share of the deepest channels that is dropped in training.
+        min_scale: the least α.
+        shape_range: the least and the greatest β.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        neighbours: int,
+        cascade: int,
+        dropout: float,
+        min_scale: float = 0.005,
+        shape_range: Sequence[float] = (0.6, 2.5),
+    ) -> None:
+        super().__init__()
+        if len(widths) < 2 or min(widths) < 1 or neighbours < 0 or cascade < 1:
+            raise ValueError("it needs two or more positive widths, neighbours ≥ 0 and cascade ≥ 1")
+        self.neighbours = neighbours
+        self.min_scale = min_scale
+        self.min_shape, self.max_shape = shape_range
+        self.stem = _layer(2 * neighbours + 1, widths[0], kernel=4, stride=2)
+        self.backbone = nn.Sequential(*(UNet(widths, dropout) for _ in range(cascade)))
+        self.image_head = _to_full_resolution(widths[0])
+        self.scale_head, self.shape_head = (
+            nn.Sequential(_layer(widths[0], HEAD_WIDTH, kernel=1), _to_full_resolution(HEAD_WIDTH))
+            for _ in range(2)
+        )
+
+    def forward(self, slices: Tensor) -> Tensor:
+        height, width = slices.shape[-2:]
+        even = functional.pad(slices, (0, width % 2, 0, height % 2)) - CENTRE
+        features = self.backbone(self.stem(even.contiguous(memory_format=torch.channels_last)))
+        image = self.image_head(features).float() + CENTRE
+        scale = functional.softplus(self.scale_head(features).float() - 1) + self.min_scale
+        share = torch.sigmoid(self.shape_head(features).float() - 0.5)
+        shape = self.min_shape + (self.max_shape - self.min_shape) * share
+        return torch.cat([image, scale, shape], dim=1)[..., :height, :width]
+
+
+class UNet(nn.Module):
+    """Features to features of the same size. MONAI's U-Nets need sizes that divide evenly."""
+
+    def __init__(self, widths: Sequence[int], dropout: float) -> None:
+        super().__init__()
+        levels = list(pairwise(widths))
+        self.entry = _layer(widths[0], widths[0])
+        self.down = nn.ModuleList(
+            nn.Sequential(_layer(fine, coarse, stride=2), _layer(coarse, coarse))
+            for fine, coarse in levels
+        )
+        self.bottom = nn.Sequential(nn.Dropout2d(dropout), _layer(widths[-1], widths[-1]))
+        self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in levels[::-1])
+        self.up = nn.ModuleList(_layer(fine, fine) for fine, _ in levels[::-1])
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.entry(features)
+        skips = []
+        for down in self.down:
+            skips.append(features)
+            features = down(features)
+        features = features + self.bottom(features)
+        for narrow, up, skip in zip(self.narrow, self.up, reversed(skips), strict=True):
+            # By exactly 2, then cropped: stretching to an odd size would shift the anatomy.
+            doubled = functional.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
+            features = up(skip + doubled[..., : skip.shape[-2], : skip.shape[-1]])
+        return features
+
+
+def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2)
+    nn.init.normal_(convolution.weight, std=1.1 / (inputs * kernel**2) ** 0.5)
+    return nn.Sequential(convolution, nn.LeakyReLU(LEAK, inplace=True))
+
+
+def _to_full_resolution(inputs: int) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, 4, 3, padding=1)
+    with torch.no_grad():
+        # The four sub-pixels start out equal, so that there is no checkerboard to unlearn.
+        for parameter in convolution.parameters():
+            parameter.copy_(0.1 * parameter[:1])
+    return nn.Sequential(convolution, nn.PixelShuffle(2))

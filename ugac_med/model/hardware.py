@@ -1,0 +1,41 @@
+"""Which device computes, and at what precision."""
+
+from dataclasses import dataclass
+
+import torch
+
+from ugac_med.errors import UserError
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Hardware":
+        """`auto` takes a GPU if there is one, and bfloat16 where it is not emulated."""
+        if device not in ("auto", "cpu", "cuda"):
+            raise UserError(f"Unknown device {device!r}. Use auto, cpu or cuda.")
+        if precision not in ("auto", "float32", "bfloat16"):
+            raise UserError(f"Unknown precision {precision!r}. Use auto, float32 or bfloat16.")
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        elif device == "cuda" and not torch.cuda.is_available():
+            raise UserError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build.")
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(device) else "float32"
+        return cls(torch.device(device), getattr(torch, precision))
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+
+    def __str__(self) -> str:
+        return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def _has_bfloat16(device: str) -> bool:
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # oneDNN's own check also passes on CPUs that emulate it, at a third of float32's speed.
+    return torch.cpu._is_avx512_bf16_supported()

@@ -1,0 +1,27 @@
+"""Pydantic's complaints, as sentences that name the key."""
+
+import difflib
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+
+
+def describe(error: ValidationError, known_keys: Iterable[str] = ()) -> str:
+    known = list(known_keys)
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            problems.append(f"unknown key {key}{suggestion(str(problem['loc'][-1]), known)}")
+        elif problem["type"] == "missing":
+            problems.append(f"the key {key} is missing")
+        elif problem["type"] == "value_error":
+            problems.append(f"{key}: {problem['ctx']['error']}".removeprefix(": "))
+        else:
+            problems.append(f"{key or 'it'} is {problem['input']!r:.60}: {problem['msg'].lower()}")
+    return "; ".join(problems)
+
+
+def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
+    closest = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" (did you mean {prefix}{closest[0]}?)" if closest else ""

@@ -1,0 +1,1 @@
+"""What the bundles and the command line call."""
