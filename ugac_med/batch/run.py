@@ -34,6 +34,7 @@ def run_batch(
     select: str = "contrast",
     dicom: bool = False,
     pseudonymise: bool = False,
+    report: bool = True,
 ) -> Summary:
     """Write the outputs and the manifest, show the progress, and print the summary.
 
