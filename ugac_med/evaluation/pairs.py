@@ -1,0 +1,134 @@
+"""Two real scans of one person, on one grid, and the part of it that is scored."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from nibabel.orientations import io_orientation
+from scipy import ndimage
+
+from ugac_med.data.registration import RegistrationError, align_rigidly
+from ugac_med.errors import ScanError
+from ugac_med.volume import Volume
+
+GRID_TOLERANCE_MM = 1e-3
+MIN_SHARED = 0.3  # of the source's head, which the target must reach
+MIN_DICE = 0.7  # between the two outlines after registration
+MIN_SIDE = 12  # voxels across an axial slice: SSIM's window must fit
+
+# The outline defines the scores, so it must not follow changes to the model's own head mask.
+OUTLINE_BLUR = 1.5
+OUTLINE_LEVEL = 0.245
+OUTLINE_GAP = 5
+MARGIN = 6  # voxels kept around the head: more than any filter of the scores reaches
+
+_IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Make it with `Pair.of`. The arrays are axial slices, cut down to the head.
+
+    Attributes:
+        head: (Z, A, B), where the head is and both scans reach.
+        real: (Z, A, B), the target in multiples of its mean there.
+        box: where the arrays lie in the whole stack of slices.
+        registered: whether the target had to be brought from another grid.
+    """
+
+    source: Volume
+    head: np.ndarray = field(repr=False)
+    real: np.ndarray = field(repr=False)
+    box: tuple[slice, ...]
+    registered: bool
+
+    @classmethod
+    def of(cls, source: Volume, target: Volume, *, outline_of_target: bool = False) -> "Pair":
+        """The head is outlined in the source, unless the target shows it better.
+
+        Raises ScanError if the scans show no head, or cannot be aligned.
+        """
+        if min(axial(source).shape[1:]) < MIN_SIDE:
+            raise ScanError(f"Its axial slices are under {MIN_SIDE} voxels wide: too small a scan.")
+        registered = not same_grid(source, target)
+        if registered:
+            target, reached = _register(target, source)
+        given, real = (above_air(axial(volume)) for volume in (source, target))
+        head = outline(real if outline_of_target else given)
+        if registered:
+            _check_alignment(head, outline(given if outline_of_target else real), reached)
+            head &= reached
+        if not real[head].std() > 0:
+            raise ScanError("The real scan to compare with is blank inside the head. Replace it.")
+        (extent,) = ndimage.find_objects(head.view(np.uint8))
+        box = (extent[0], *(slice(max(s.start - MARGIN, 0), s.stop + MARGIN) for s in extent[1:]))
+        return cls(source, head[box].copy(), real[box] / real[head].mean(), box, registered)
+
+    def cut(self, volume: Volume) -> np.ndarray:
+        """A volume on the source's grid, laid out like `head`."""
+        return np.ascontiguousarray(axial(volume)[self.box], dtype=np.float32)
+
+    def scaled(self, volume: Volume) -> tuple[np.ndarray, float]:
+        """An image laid out and scaled like `real`, and the mean that it was divided by."""
+        image = np.ascontiguousarray(above_air(axial(volume))[self.box], dtype=np.float32)
+        mean = float(image[self.head].mean(dtype=np.float64))
+        unit = mean if mean > 0 else 1.0  # a black translation scores badly, but it scores
+        return image / unit, unit
+
+
+def same_grid(first: Volume, second: Volume) -> bool:
+    return first.voxels.shape == second.voxels.shape and np.allclose(
+        first.affine, second.affine, rtol=0, atol=GRID_TOLERANCE_MM
+    )
+
+
+def anatomical_axes(volume: Volume) -> list[int]:
+    """The voxel axes that run nearest to left-right, back-front and foot-head."""
+    return np.argsort(io_orientation(volume.affine)[:, 0]).tolist()
+
+
+def axial(volume: Volume) -> np.ndarray:
+    """A view of the voxels as a stack of axial slices."""
+    return np.moveaxis(volume.voxels, anatomical_axes(volume)[2], 0)
+
+
+def above_air(voxels: np.ndarray) -> np.ndarray:
+    """With the air at zero, where an earlier normalisation put it below."""
+    air = float(np.quantile(voxels[:, ::4, ::4], 0.1))
+    return voxels - air if air < 0 else voxels
+
+
+def outline(slices: np.ndarray) -> np.ndarray:
+    """The head in each slice: all that is brighter than air, with gaps closed and holes filled."""
+    blurred = ndimage.gaussian_filter(np.ascontiguousarray(slices), OUTLINE_BLUR, axes=(1, 2))
+    bright = blurred[blurred > blurred.mean()]
+    if not bright.size or bright.mean() <= 0:
+        raise ScanError("A scan of the pair shows no head: its voxels have one value. Replace it.")
+    rim = OUTLINE_GAP + 1  # so that the air is one piece, even where the head meets the edge
+    solid = np.pad(blurred > OUTLINE_LEVEL * bright.mean(), ((0, 0), (rim, rim), (rim, rim)))
+    solid = ndimage.binary_closing(solid, _IN_PLANE, OUTLINE_GAP)
+    pieces, _ = ndimage.label(~solid, np.pad(_IN_PLANE, ((1, 1), (0, 0), (0, 0))))
+    return pieces[:, rim:-rim, rim:-rim] != pieces[:, :1, :1]
+
+
+def _register(target: Volume, source: Volume) -> tuple[Volume, np.ndarray]:
+    """The target on the source's grid, and the axial slices of where it reaches."""
+    try:
+        aligned = source.with_voxels(align_rigidly(target, source))
+    except RegistrationError as error:
+        raise _misaligned(str(error)) from error
+    filled = np.nan_to_num(aligned.voxels, nan=float(np.quantile(target.voxels, 0.1)))
+    return source.with_voxels(filled), np.isfinite(axial(aligned))
+
+
+def _check_alignment(head: np.ndarray, other: np.ndarray, reached: np.ndarray) -> None:
+    if head[reached].sum() < MIN_SHARED * max(head.sum(), other.sum()):
+        raise _misaligned("they overlap too little")
+    if 2 * (head & other)[reached].sum() < MIN_DICE * (head[reached].sum() + other[reached].sum()):
+        raise _misaligned("the outlines of the heads do not match")
+
+
+def _misaligned(cause: str) -> ScanError:
+    return ScanError(
+        f"The two scans cannot be aligned: {cause}. Check that they show one person, "
+        "or bring them to one grid first."
+    )
