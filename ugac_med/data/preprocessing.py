@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from monai.data import MetaTensor
@@ -42,7 +43,7 @@ class Preprocessing:
         self.intensity = scalings[0]
 
     def prepare(self, volume: Volume) -> Prepared:
-        image = volume
+        image: Any = volume
         for transform in self.transforms:  # Compose would bury a ScanError in a RuntimeError
             image = transform(image)
         return Prepared(image)

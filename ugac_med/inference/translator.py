@@ -76,7 +76,8 @@ class Translator:
         self._identity = identity or {}
         self._preprocessing = build_preprocessing(model.preprocessing[index])
         self._output = build_preprocessing(model.preprocessing[1 - index]).intensity
-        self._network = model.network(index).to(hardware.device, memory_format=torch.channels_last)
+        self._network = model.network(index).to(hardware.device)
+        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @classmethod
     def load(
