@@ -182,8 +182,11 @@ def _mutual_information(fixed: sitk.Image, seed: int, samples: int) -> sitk.Imag
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    # To ITK, a seed of 0 means the clock.
-    method.SetMetricSamplingPercentage(min(1.0, samples / fixed.GetNumberOfPixels()), seed + 1)
+    share = min(1.0, samples / fixed.GetNumberOfPixels())
+    method.SetMetricSamplingPercentage(share, seed % (2**31 - 1) + 1)  # 0 would mean the clock
+    # With ITK's smoothed gradients, the search squashed real slabs by up to a third.
+    method.SetMetricUseMovingImageGradientFilter(False)
+    method.SetMetricUseFixedImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)
     return method
 
