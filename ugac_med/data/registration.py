@@ -184,8 +184,6 @@ def _mutual_information(fixed: sitk.Image, seed: int, samples: int) -> sitk.Imag
     method.SetMetricSamplingStrategy(method.RANDOM)
     share = min(1.0, samples / fixed.GetNumberOfPixels())
     method.SetMetricSamplingPercentage(share, seed % (2**31 - 1) + 1)  # 0 would mean the clock
-    # With ITK's smoothed gradients, the search squashed real slabs by up to a third.
-    method.SetMetricUseMovingImageGradientFilter(False)
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)
     return method
@@ -201,6 +199,8 @@ def _maximise_information(
     method = _mutual_information(images[0], seed, samples)
     method.SetOptimizerAsRegularStepGradientDescent(step_mm, 0.02, 60, relaxationFactor=0.6)
     method.SetOptimizerScalesFromPhysicalShift()
+    # Smoothed gradients find a pose from further off, but given the freedom they squash a slab.
+    method.SetMetricUseMovingImageGradientFilter(not isinstance(transform, sitk.AffineTransform))
     method.SetInitialTransform(transform, inPlace=True)
     method.Execute(*images)
     return -method.GetMetricValue()
