@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from nibabel.orientations import io_orientation
+from nibabel.orientations import apply_orientation, io_orientation
 from scipy import ndimage
 
 from ugac_med.data.registration import RegistrationError, align_rigidly
@@ -74,6 +74,12 @@ class Pair:
         unit = mean if mean > 0 else 1.0  # a black translation scores badly, but it scores
         return image / unit, unit
 
+    def picture(self, slices: np.ndarray) -> np.ndarray:
+        """The middle slice of an array like `head`: front at the top, the person's left at left."""
+        world = io_orientation(self.source.affine)
+        in_plane = np.delete(world, anatomical_axes(self.source)[2], axis=0)
+        return apply_orientation(slices[len(slices) // 2], in_plane).T[::-1].copy()
+
 
 def same_grid(first: Volume, second: Volume) -> bool:
     return first.voxels.shape == second.voxels.shape and np.allclose(
@@ -91,10 +97,13 @@ def axial(volume: Volume) -> np.ndarray:
     return np.moveaxis(volume.voxels, anatomical_axes(volume)[2], 0)
 
 
-def above_air(voxels: np.ndarray) -> np.ndarray:
-    """With the air at zero, where an earlier normalisation put it below."""
-    air = float(np.quantile(voxels[:, ::4, ::4], 0.1))
-    return voxels - air if air < 0 else voxels
+def air_level(slices: np.ndarray) -> float:
+    """Zero, unless an earlier normalisation put the air below it."""
+    return min(float(np.quantile(slices[:, ::4, ::4], 0.1)), 0.0)
+
+
+def above_air(slices: np.ndarray) -> np.ndarray:
+    return slices - air_level(slices)
 
 
 def outline(slices: np.ndarray) -> np.ndarray:

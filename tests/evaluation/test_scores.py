@@ -1,0 +1,145 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from nibabel.affines import from_matvec
+from nibabel.eulerangles import euler2mat
+from scipy import ndimage
+
+from tests.evaluation.heads import head, honest_outputs, save, slab, stored_as
+from ugac_med.errors import ScanError
+from ugac_med.evaluation.measure import COPY, FLAT, measure, measure_floors
+from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.pairs import Pair
+from ugac_med.evaluation.results import bootstrap
+from ugac_med.evaluation.uncertainty import NOMINAL
+from ugac_med.volume import Volume
+
+YARDSTICK = Path(__file__).parents[3] / "shared" / "score.py"
+
+
+@pytest.fixture(scope="module")
+def pair():
+    return Pair.of(head(0, "t1"), head(0, "t2"))
+
+
+@pytest.mark.skipif(not YARDSTICK.exists(), reason="../shared/score.py is absent")
+@pytest.mark.parametrize(("source", "target"), [("t1", "t2"), ("t2", "t1")])
+def test_agrees_with_the_yardstick(tmp_path, source, target):
+    outputs = honest_outputs(head(0, target))
+    for contrast in ("t1", "t2"):
+        save(head(0, contrast), tmp_path / contrast / "a.nii.gz")
+    for kind, volume in outputs.items():
+        save(volume, tmp_path / f"a_{kind}.nii.gz")
+    theirs = runpy.run_path(str(YARDSTICK))["score"](tmp_path, tmp_path, "a", target)
+
+    pair = Pair.of(head(0, source), head(0, target), outline_of_target=target == "t1")
+    ours = measure(pair, lambda _: outputs).scores
+    shared = ours.keys() - {"mae"}
+    assert len(shared) == 8
+    assert {k: ours[k] for k in shared} == pytest.approx({k: theirs[k] for k in shared}, abs=1e-4)
+    assert scores(pair, outputs).items() <= ours.items()
+
+
+def test_the_real_scan_is_perfect_in_any_unit(pair):
+    real = head(0, "t2")
+    result = scores(pair, {"translation": real.with_voxels(7 * real.voxels)})
+    assert result == pytest.approx({"psnr": 100, "ssim": 1, "mae": 0, "detail": 1}, abs=1e-4)
+
+
+def test_air_earns_no_marks(pair):
+    real = head(0, "t2")
+    voxels = real.voxels.copy()
+    voxels[:4, :4] = 1e4
+    assert scores(pair, {"translation": real.with_voxels(voxels)})["mae"] < 1e-5
+
+
+def test_a_blur_loses_detail_and_beats_the_floors(pair):
+    real = head(0, "t2")
+    blurred = real.with_voxels(ndimage.gaussian_filter(real.voxels, (2, 2, 0)))
+    result, floors = scores(pair, {"translation": blurred}), measure_floors(pair)
+    assert result["detail"] < 0.7
+    assert result["psnr"] > floors[FLAT].scores["psnr"] > floors[COPY].scores["psnr"]
+
+
+def test_a_black_translation_with_constant_uncertainty_has_finite_scores(pair):
+    black, ones = (pair.source.with_voxels(np.full_like(pair.source.voxels, v)) for v in (0, 1))
+    outputs = {"translation": black, "scale": ones, "shape": ones, "uncertainty": ones}
+    result = scores(pair, outputs)
+    assert np.isfinite(list(result.values())).all()
+    assert (result["mae"], result["rho"]) == pytest.approx((1, 0))
+
+
+def test_honest_intervals_cover_what_they_claim():
+    # Lifted, so that even bone is bright enough to be given errors.
+    real = head(0, "t2").with_voxels(head(0, "t2").voxels + 500)
+    result = measure(Pair.of(head(0, "t1"), real), lambda _: honest_outputs(real))
+    assert result.curves["coverage"] == pytest.approx(NOMINAL, abs=0.015)
+    assert result.curves["cover90_by_tenth"] == pytest.approx([0.9] * 10, abs=0.04)
+    assert result.scores["rho"] > 0.3
+    by_sigma, best = result.curves["sparsification"], result.curves["sparsification_best"]
+    assert by_sigma[0] == pytest.approx(result.scores["mae"], rel=0.05)
+    assert best[10] < by_sigma[10] < 0.7 * by_sigma[0]
+
+
+def test_narrow_intervals_are_caught(pair):
+    assert scores(pair, honest_outputs(head(0, "t2"), claimed=0.5))["cover90"] < 0.7
+
+
+@pytest.mark.parametrize("codes", ["PSR", "ILA"])
+def test_the_order_of_the_axes_does_not_matter(pair, codes):
+    outputs = honest_outputs(head(0, "t2"))
+    other = Pair.of(stored_as(head(0, "t1"), codes), stored_as(head(0, "t2"), codes))
+    result = scores(other, {kind: stored_as(volume, codes) for kind, volume in outputs.items()})
+    for key, expected in scores(pair, outputs).items():
+        sampled = key.startswith(("rho", "cover"))
+        assert result[key] == pytest.approx(expected, abs=0.04 if sampled else 1e-4)
+
+
+@pytest.mark.parametrize("codes", ["RAS", "LPS", "PSL"])
+def test_pictures_have_the_front_at_the_top_and_the_right_at_the_right(codes):
+    t1, t2 = slab(0, "t1"), slab(0, "t2")
+    t2.voxels[70, 80] = 1e5
+    pair = Pair.of(stored_as(t1, codes), stored_as(t2, codes))
+    picture = pair.picture(pair.real)
+    row, column = np.unravel_index(picture.argmax(), picture.shape)
+    assert row < 0.4 * picture.shape[0] and column > 0.6 * picture.shape[1]
+
+
+def test_scans_with_air_below_zero_score_alike(pair):
+    shifted = [head(0, c).with_voxels(head(0, c).voxels / 500 - 1) for c in ("t1", "t2")]
+    assert scores(Pair.of(*shifted), {"translation": head(0, "t2")})["mae"] < 0.02
+
+
+def test_a_moved_and_shorter_target_is_registered(pair):
+    real = head(0, "t2")
+    moved = from_matvec(euler2mat(z=np.radians(3)), [3, -2, 1]) @ real.affine
+    registered = Pair.of(head(0, "t1"), stored_as(Volume(real.voxels[:, :, :15], moved), "LPS"))
+    assert registered.registered and not pair.registered
+    assert 0.6 < registered.head.sum() / pair.head.sum() < 0.85
+    assert scores(registered, {"translation": real})["ssim"] > 0.93
+
+
+def test_unusable_pairs_are_refused():
+    t1, t2 = slab(0, "t1"), slab(0, "t2")
+    blank = t1.with_voxels(np.zeros_like(t1.voxels))
+    far = Volume(t2.voxels, from_matvec(np.eye(3), [900, 0, 0]) @ t2.affine)
+    tiny = Volume(t1.voxels[:4], t1.affine)
+    for source, target, cause in (
+        (t1, far, "cannot be aligned"),
+        (t1, blank, "blank"),
+        (blank, t2, "no head"),
+        (tiny, tiny, "too small"),
+    ):
+        with pytest.raises(ScanError, match=cause):
+            Pair.of(source, target)
+
+
+def test_the_bootstrap_interval_matches_the_standard_error():
+    values = np.random.default_rng(1).normal(5, 2, 200)
+    estimate = bootstrap(list(values), seed=0)
+    reach = 1.96 * values.std() / np.sqrt(len(values))
+    expected = (values.mean() - reach, values.mean() + reach)
+    assert (estimate.low, estimate.high) == pytest.approx(expected, abs=0.02)
+    assert bootstrap([1.0], seed=0).low is None

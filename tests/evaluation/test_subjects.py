@@ -1,0 +1,77 @@
+import pytest
+
+from tests import dicom_builders
+from tests.evaluation.heads import save, slab
+from ugac_med.errors import UserError
+from ugac_med.evaluation.subjects import find_subjects
+
+
+def scans(root, *paths):
+    for path in paths:
+        save(slab(0, "t1"), root / path)
+
+
+def paired(pairs):
+    subjects, left_out = find_subjects(pairs, "t1", "t2")
+    return {each.name: (each.source.name, each.target.name) for each in subjects}, left_out
+
+
+def test_a_folder_pairs_by_name_less_the_contrast(tmp_path):
+    expected = {
+        "a": ("t1/a.nii", "t2/a.nii.gz"),
+        "site/a": ("t1/site/a-T1.nii", "t2/site/a-T2.nii"),
+        "sub-01_run-2": ("t1/sub-01_run-2_T1w.nii", "t2/sub-01_run-2_T2w.nii"),
+        "t12": ("t1/t12.nii", "t2/t12.nii"),
+    }
+    scans(tmp_path, *(path for pair in expected.values() for path in pair), "t1/alone.nii")
+    assert paired(tmp_path) == (expected, ["alone has 1 t1 and 0 t2 scans, not one of each."])
+
+
+def test_a_dicom_series_goes_by_its_folder(tmp_path):
+    dicom_builders.save(dicom_builders.series(), tmp_path / "t1" / "a" / "T1")
+    scans(tmp_path, "t2/a.nii")
+    subjects, left_out = paired(tmp_path)
+    assert list(subjects) == ["a"] and not left_out
+
+
+def test_two_candidates_are_not_guessed_between(tmp_path):
+    scans(tmp_path, "t1/a.nii", "t1/a_T1w.nii", "t2/a.nii")
+    with pytest.raises(UserError, match="a has 2 t1 and 1 t2 scans"):
+        paired(tmp_path)
+
+
+def test_a_spec_gives_its_held_out_pairs_and_needs_no_training_scans(tmp_path):
+    scans(tmp_path, "val/t1/a.nii", "val/t2/a.nii")
+    (tmp_path / "spec.yaml").write_text(
+        "format: 1\ndomains:\n"
+        "  t1: {include: train/t1, validation: val/t1}\n"
+        "  t2: {include: train/t2, validation: val/t2}\n"
+    )
+    assert paired(tmp_path / "spec.yaml") == ({"a": ("val/t1/a.nii", "val/t2/a.nii")}, [])
+
+
+def test_a_spec_without_validation_pairs_all_its_scans(tmp_path):
+    scans(tmp_path, "p7/first.nii", "p7/second.nii", "other/first.nii")
+    (tmp_path / "spec.yaml").write_text(
+        "format: 1\nsubject: p\\d+\ndomains:\n"
+        "  t1: {include: '*/first.nii'}\n  t2: {include: '*/second.nii'}\n"
+    )
+    subjects, left_out = paired(tmp_path / "spec.yaml")
+    assert subjects == {"p7": ("p7/first.nii", "p7/second.nii")}
+    assert left_out == ["other/first.nii: the pattern in subject does not match it."]
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("missing", "no file or folder"),
+        (".", "no folder .*t2"),
+        ("t1/a.nii", "single scan"),
+        ("spec.yaml", "domains ct and mr"),
+    ],
+)
+def test_wrong_paths_are_explained(tmp_path, path, cause):
+    scans(tmp_path, "t1/a.nii")
+    (tmp_path / "spec.yaml").write_text("format: 1\ndomains: {ct: {include: a}, mr: {include: b}}")
+    with pytest.raises(UserError, match=cause):
+        paired(tmp_path / path)

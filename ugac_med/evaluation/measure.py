@@ -1,0 +1,95 @@
+"""Everything that is measured on one pair, for each model and for the two floors."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ugac_med.evaluation.accuracy import accuracy, peak_of, ssim
+from ugac_med.evaluation.pairs import Pair
+from ugac_med.evaluation.perturbations import PAPER_NOISE, Perturbation
+from ugac_med.evaluation.uncertainty import NOMINAL, SIGMA_BINS, Errors
+from ugac_med.volume import Volume
+
+Translate = Callable[[Volume], Mapping[str, Volume]]
+Scores = dict[str, float]
+
+COPY, FLAT = "copy of the input", "flat grey head"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Of one model on one pair.
+
+    Attributes:
+        robustness: by perturbation and level, level 0 included.
+        pictures: the middle slice of the translation and of σ, scaled like the real scan.
+    """
+
+    scores: Scores
+    curves: dict[str, list[float]] = field(default_factory=dict)
+    robustness: dict[str, dict[float, Scores]] = field(default_factory=dict)
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+def measure_floors(pair: Pair) -> dict[str, Measurement]:
+    """What a model gets for nothing."""
+    images = {COPY: pair.scaled(pair.source)[0], FLAT: pair.head.astype(np.float32)}
+    return {name: Measurement(accuracy(x, pair.real, pair.head)) for name, x in images.items()}
+
+
+def measure(
+    pair: Pair, translate: Translate, perturbations: Iterable[Perturbation] = (), seed: int = 0
+) -> Measurement:
+    """`translate` gives the output volumes by kind. It is called once for each level."""
+    clean = translate(pair.source)
+    image, unit = pair.scaled(clean["translation"])
+    result = Measurement(accuracy(image, pair.real, pair.head))
+    result.pictures["translation"] = pair.picture(image)
+    if "uncertainty" in clean:
+        _add_uncertainty(result, Errors.of(pair, clean))
+        result.pictures["uncertainty"] = pair.picture(pair.cut(clean["uncertainty"])) / unit
+    peak = peak_of(image, pair.head)
+    before = pair.cut(clean["translation"]) / (unit * peak)
+
+    def under(volumes: Mapping[str, Volume]) -> Scores:
+        truth = accuracy(pair.scaled(volumes["translation"])[0], pair.real, pair.head)
+        # In the clean output's unit, not its own: a change in brightness is a change.
+        after = pair.cut(volumes["translation"]) / (unit * peak)
+        scores = {
+            "psnr": truth["psnr"],
+            "ssim": truth["ssim"],
+            "ssim_lost": result.scores["ssim"] - truth["ssim"],
+            "self_mse": float(np.square(after - before)[pair.head].mean(dtype=np.float64)),
+            "self_ssim": ssim(after, before, pair.head, 1.0),
+        }
+        if "uncertainty" in volumes:
+            errors = Errors.of(pair, volumes)
+            scores |= {"sigma": float(errors.sigma.mean()), "cover90": errors.coverage(0.9)}
+        return scores
+
+    unperturbed = None
+    for perturbation in perturbations:
+        unperturbed = unperturbed or under(clean)
+        curve = result.robustness[perturbation.name] = {0.0: unperturbed}
+        for level in perturbation.levels:
+            curve[level] = under(translate(perturbation(pair.source, level, seed)))
+        if perturbation.name in PAPER_NOISE:
+            for kind in ("mse", "ssim"):
+                area = np.trapezoid([row[f"self_{kind}"] for row in curve.values()], list(curve))
+                result.scores[f"a{kind}_{perturbation.name}"] = float(area)
+    return result
+
+
+def _add_uncertainty(result: Measurement, errors: Errors) -> None:
+    _, (low, _, high) = errors.by_sigma(3)
+    result.scores.update(errors.scores(), cover90_low=low, cover90_high=high)
+    sigma, covered = errors.by_sigma(SIGMA_BINS)
+    result.curves.update(
+        coverage=[errors.coverage(nominal) for nominal in NOMINAL],
+        sigma_by_tenth=sigma,
+        cover90_by_tenth=covered,
+        sparsification=errors.sparsification(errors.sigma),
+        sparsification_edges=errors.sparsification(errors.edges),
+        sparsification_best=errors.sparsification(errors.error),
+    )
