@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.evaluation.heads import head, save, save_model, slab, stored_as
+from tests.report import chromium
 from ugac_med import Translator
 from ugac_med.errors import UserError
 from ugac_med.evaluation.metrics import scores
@@ -33,8 +34,10 @@ def tracked():
         yield SimpleNamespace(
             params=run["params"].update,
             metrics=lambda values, step: run["metrics"].update(values),
-            artifact=lambda path: run["artifacts"].append(path.read_text()),
+            artifact=run["artifacts"].append,
         )
+        # As late as the real one may read them.
+        run["artifacts"] = [path.read_text() for path in run["artifacts"]]
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(workflow.Tracker, "open", open_run)
@@ -129,6 +132,17 @@ def test_the_report_holds_its_own_pictures(done):
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
     assert page.count("data:image/svg") == 3 + 9
     assert page.count('alt="Uncertainty σ"') == 2 and page.count('alt="Absolute error"') == 4
+
+
+@pytest.mark.skipif(not chromium.is_installed(), reason=chromium.MISSING)
+def test_the_report_opens_alone_and_fits_a_phone(done, tmp_path):
+    page = shutil.copy(done.out / "report.html", tmp_path / "moved.html")
+    with chromium.start() as browser:
+        chromium.resize(browser, 390, 800)
+        browser.get(page.as_uri())
+        assert browser.execute_script("return [...document.images].every(i => i.naturalWidth)")
+        assert browser.execute_script("return document.documentElement.scrollWidth") == 390
+        assert browser.get_log("browser") == []
 
 
 def test_mlflow_gets_the_scores_and_no_names(done):

@@ -77,7 +77,7 @@ def _coloured(models: Sequence[Result]) -> Iterator[tuple[Result, str]]:
 
 def _axes(x_label: str, y_label: str) -> Axes:
     # Fixed margins: matplotlib's layout engines would draw every chart twice.
-    axes = Figure(figsize=(3.8, 2.9)).add_axes((0.17, 0.17, 0.79, 0.79))
+    axes = Figure(figsize=(3.8, 2.9)).add_axes((0.2, 0.17, 0.75, 0.79))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.locator_params(nbins=5)
     axes.spines[["top", "right"]].set_visible(False)

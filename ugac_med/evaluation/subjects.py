@@ -77,8 +77,11 @@ def _spec_of(pairs: Path, domains: list[str]) -> DataSpec:
     if not spec.root.is_dir():
         raise UserError(f"There is no folder {spec.root}. Correct root in {pairs}.")
     # Beside held-out pairs, the training scans are of no interest and need not even be here.
+    # Without any, a limit on each domain's scans would tear pairs apart.
     narrowed = {
-        name: domain.model_copy(update={"include": []}) if domain.validation else domain
+        name: domain.model_copy(
+            update={"include": []} if domain.validation else {"max_scans": None}
+        )
         for name, domain in spec.domains.items()
     }
     return spec.model_copy(update={"domains": narrowed})

@@ -180,7 +180,8 @@ def _track(evaluation: Evaluation, result: Result, uri: str | None) -> None:
         }
     summary = {key: asdict(estimate) for key, estimate in result.summary.items()}
     name = f"{evaluation.direction} {model.get('recipe', 'model')} {model['sha256'][:8]}"
-    with Tracker.open(uri, EXPERIMENT, name) as tracker, tempfile.TemporaryDirectory() as folder:
+    # The tracker sends in the background, so the folder must outlive it.
+    with tempfile.TemporaryDirectory() as folder, Tracker.open(uri, EXPERIMENT, name) as tracker:
         tracker.params(settings)
         tracker.metrics(means, 0)
         path = Path(folder, "summary.json")
