@@ -223,7 +223,7 @@ def test_one_bad_scan_never_stops_the_rest(error, reason, source, out, capsys):
 
 def test_a_model_that_gives_nan_writes_nothing(source, out):
     save_nifti(source / "a.nii")
-    _, [item] = translate(source, out, StandIn(gain=np.nan))
+    _, [item] = translate(source, out, StandIn(gain=np.nan), report=False)
     assert "not finite" in item["reason"]
     assert files_under(out) == ["manifest.json"]
 

@@ -81,7 +81,8 @@ def test_a_changed_input_is_done_again_even_at_the_same_size_and_time(source, ou
 def test_a_changed_model_is_done_again_and_leaves_no_stale_maps(source, out):
     translate(source / "a.nii", out)
     assert translated_again(source / "a.nii", out, StandIn(kinds=())) == 1
-    assert files_under(out) == ["a.json", "a_translation.nii.gz", "manifest.json"]
+    outputs = [name for name in files_under(out) if not name.startswith("report")]
+    assert outputs == ["a.json", "a_translation.nii.gz", "manifest.json"]
 
 
 def test_dicom_is_a_setting_and_its_slices_are_checked(tmp_path, out):
@@ -177,7 +178,7 @@ def test_after_a_full_disk(files_that_fit, source, out, monkeypatch, capsys):
     model = StandIn()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", flush)
-        summary = run_batch(source, out, model)
+        summary = run_batch(source, out, model, report=False)
     assert [item.status for item in summary.items] == ["done", "failed", "failed"]
     assert (summary.exit_status, len(model.seen), files_under(out / "b")) == (1, 2, [])
     printed = capsys.readouterr().out

@@ -46,8 +46,11 @@ class Job:
             write_sidecar(replace(earlier, identity=self.identity), self.place.sidecar)
         return earlier
 
-    def run(self) -> Sidecar:
-        """Raises ScanError, or OSError if an output cannot be written."""
+    def run(self) -> tuple[Sidecar, dict[str, Volume]]:
+        """The sidecar, and the volumes with their source.
+
+        Raises ScanError, or OSError if an output cannot be written.
+        """
         source = self.scan.read()
         result = self.model.translate_volume(source)
         volumes = {kind: _checked(kind, made, source) for kind, made in result.volumes.items()}
@@ -81,7 +84,7 @@ class Job:
             for path in paths.values():  # half a set would pass for a whole one
                 atomic.remove(path)
             raise
-        return sidecar
+        return sidecar, {"source": source, **volumes}
 
     def _settings(self) -> dict[str, Any]:
         direction = f"{self.model.source}_to_{self.model.target}"

@@ -7,7 +7,9 @@ from typing import Literal
 
 from ugac_med import __version__
 from ugac_med.batch.terminal import printable
+from ugac_med.errors import UserError
 from ugac_med.io.atomic import write_json
+from ugac_med.io.bids import read_json
 from ugac_med.io.scan import OUTPUT_MARK
 
 MANIFEST_FILE = "manifest.json"
@@ -35,12 +37,16 @@ class Summary:
     Attributes:
         resumed: how many of the done items an earlier call had finished.
         problem: why the manifest could not be written, if so.
+        report: the page, if one was written.
+        report_problem: why none was, if one was wanted. It leaves the exit status alone.
     """
 
     items: tuple[Item, ...]
     output_dir: Path
     resumed: int = 0
     problem: str | None = None
+    report: Path | None = None
+    report_problem: str | None = None
 
     @property
     def counts(self) -> Counter[str]:
@@ -80,6 +86,8 @@ class Summary:
         if warned := sum(bool(item.warnings) for item in self.items):
             lines.append(f"{warned} with warnings.")
         lines.append(self.problem or f"Details: {self.output_dir / MANIFEST_FILE}")
+        if self.report or self.report_problem:
+            lines.append(self.report_problem or f"Report: {self.report}")
         return "\n".join(map(printable, lines))
 
 
@@ -94,3 +102,27 @@ def write_manifest(
         "items": [asdict(item) for item in items],
     }
     write_json(content, output_dir / MANIFEST_FILE)
+
+
+def read_manifest(output_dir: Path) -> tuple[list[Item], bool]:
+    """The items, and whether their call ran to its end. Raises UserError."""
+    path = output_dir / MANIFEST_FILE
+    if not path.is_file():
+        raise UserError(f"There is no {path}. Give the output folder of `ugac-med translate`.")
+    content = read_json(path)
+    try:
+        items = [Item(**item | {"warnings": tuple(item["warnings"])}) for item in content["items"]]
+        if content["format"] == MANIFEST_FORMAT and all(map(_is_sound, items)):
+            return items, bool(content["complete"])
+    except (KeyError, TypeError, AttributeError):
+        pass
+    raise UserError(
+        f"{path} is damaged, or not from this version of {OUTPUT_MARK}. "
+        "Move it, and run `ugac-med translate` again."
+    )
+
+
+def _is_sound(item: Item) -> bool:
+    if item.status != "done":
+        return item.status in ("skipped", "failed") and item.sidecar is None
+    return all(isinstance(path, str) for path in (item.sidecar, *item.outputs.values()))

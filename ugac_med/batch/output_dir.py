@@ -13,24 +13,39 @@ from ugac_med.errors import UserError
 from ugac_med.io import bids
 from ugac_med.io.atomic import atomic_path, remove_partial_files, write_json
 from ugac_med.io.scan import OUTPUT_MARK
+from ugac_med.report.store import REPORT_FILE, REPORT_FOLDER
 
 LOCK_FILE = ".ugac-med.lock"
-REPORT_FILE = "report.html"
-RESERVED_NAMES = {MANIFEST_FILE, KEY_FILE, LOCK_FILE, REPORT_FILE, bids.DESCRIPTION_FILE}
+RESERVED_NAMES = {
+    MANIFEST_FILE,
+    KEY_FILE,
+    LOCK_FILE,
+    REPORT_FILE,
+    REPORT_FOLDER,
+    bids.DESCRIPTION_FILE,
+}
 BIDS_VERSION = "1.10.0"
 
 
 @contextmanager
 def claim_output_dir(output_dir: Path, input_path: Path, *, pseudonymise: bool) -> Iterator[None]:
     """Hold the folder's lock. Raises UserError if it is busy, or holds what we would spoil."""
+    with writing_to(output_dir):
+        if output_dir.exists() and not output_dir.is_dir():
+            raise UserError(f"{output_dir} is a file. Give a folder for the outputs.")
+        if output_dir.resolve() == input_path.resolve():
+            raise UserError("The output folder is the input folder. Give another for outputs.")
+        _check_earlier_batch(output_dir, pseudonymise)
+        output_dir.mkdir(parents=True, exist_ok=True)
+    with lock_output_dir(output_dir):
+        yield
+
+
+@contextmanager
+def lock_output_dir(output_dir: Path) -> Iterator[None]:
+    """Raises UserError if the folder is busy."""
     with ExitStack() as held:
         with writing_to(output_dir):
-            if output_dir.exists() and not output_dir.is_dir():
-                raise UserError(f"{output_dir} is a file. Give a folder for the outputs.")
-            if output_dir.resolve() == input_path.resolve():
-                raise UserError("The output folder is the input folder. Give another for outputs.")
-            _check_earlier_batch(output_dir, pseudonymise)
-            output_dir.mkdir(parents=True, exist_ok=True)
             try:
                 held.enter_context(FileLock(output_dir / LOCK_FILE, timeout=0))
             except Timeout:

@@ -1,16 +1,24 @@
 """Translate every usable scan under an input, and account for the rest."""
 
 import errno
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
 from ugac_med.batch.job import Job
 from ugac_med.batch.layout import Layout
-from ugac_med.batch.manifest import Item, Summary, write_manifest
+from ugac_med.batch.manifest import Item, Summary, read_manifest, write_manifest
 from ugac_med.batch.model import BatchModel
-from ugac_med.batch.output_dir import claim_output_dir, describe_derivative, writing_to
+from ugac_med.batch.output_dir import (
+    claim_output_dir,
+    describe_derivative,
+    lock_output_dir,
+    writing_to,
+)
 from ugac_med.batch.pseudonyms import assign_pseudonyms
+from ugac_med.batch.reporting import Reporter, explain
 from ugac_med.batch.selection import Candidate, check_call, input_root, select_scans
 from ugac_med.batch.sidecar import Identity
 from ugac_med.errors import ScanError, UserError
@@ -19,8 +27,9 @@ from ugac_med.io.atomic import remove_partial_files
 from ugac_med.io.contrast import modality_of
 from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
 from ugac_med.io.walk import BIDS_SIDE_FOLDER
+from ugac_med.report.store import Store
 
-__all__ = ["BatchModel", "Summary", "run_batch"]
+__all__ = ["BatchModel", "Summary", "rebuild_report", "run_batch"]
 
 DISK_FULL = "The disk is full: no space is left for its outputs. Make room, and run this again."
 NAMED_DICOM = "Its DICOM outputs name the patient, as they must in order to join the study."
@@ -36,7 +45,7 @@ def run_batch(
     pseudonymise: bool = False,
     report: bool = True,
 ) -> Summary:
-    """Write the outputs and the manifest, show the progress, and print the summary.
+    """Write the outputs, manifest and report, show the progress, and print the summary.
 
     A scan that an earlier call finished is left alone. Raises UserError for a wrong call.
     """
@@ -49,11 +58,30 @@ def run_batch(
             for candidate in select_scans(input_path, model.source, select)
             if not _is_own_output(candidate.found, output_dir)
         ]
+        reporter = Reporter(output_dir) if report else None
         with writing_to(output_dir):
-            batch = _Batch(candidates, input_path, output_dir, model, dicom, pseudonymise)
+            batch = _Batch(candidates, input_path, output_dir, model, dicom, pseudonymise, reporter)
         summary = batch.run()
+        if reporter:
+            summary = _with_report(summary, reporter)
     print(summary)
     return summary
+
+
+def rebuild_report(output_dir: Path) -> Path:
+    """Write the report from what the folder holds, and return its page. Raises UserError."""
+    read_manifest(output_dir)  # a wrong folder gets no lock file
+    with lock_output_dir(output_dir), writing_to(output_dir):
+        items, complete = read_manifest(output_dir)
+        return Reporter(output_dir).write(items, complete=complete)
+
+
+def _with_report(summary: Summary, reporter: Reporter) -> Summary:
+    try:
+        return replace(summary, report=reporter.write(list(summary.items), complete=True))
+    except Exception as error:  # the translations stand, whatever it was
+        problem = f"There is no report. {explain(error)} `ugac-med report` tries again."
+        return replace(summary, report_problem=problem)
 
 
 class _Batch:
@@ -65,9 +93,10 @@ class _Batch:
         model: BatchModel,
         dicom: bool,
         pseudonymise: bool,
+        reporter: Reporter | None,
     ) -> None:
         self.candidates, self.output_dir, self.model = candidates, output_dir, model
-        self.dicom, self.pseudonymise = dicom, pseudonymise
+        self.dicom, self.pseudonymise, self.reporter = dicom, pseudonymise, reporter
         self.root = input_root(input_path)
         self.items: dict[int, Item] = {}
         self.swept: set[Path] = set()
@@ -85,8 +114,10 @@ class _Batch:
             self.names = assign_pseudonyms(found, output_dir)
         else:
             self.names = [self._relative(item.path) for item in found]
-        # From here on, an earlier call's manifest would be untrue.
+        # From here on, an earlier call's manifest and report would be untrue.
         self._write_manifest()
+        with suppress(OSError):
+            Store(output_dir).withdraw_page()
 
     def run(self) -> Summary:
         scans = {}
@@ -135,15 +166,16 @@ class _Batch:
             self.swept.add(place.folder)
             remove_partial_files(place.folder)
         job = Job(scan, identity, place, self.model, self.dicom, warnings)
+        volumes = None
         if sidecar := job.finished_earlier():
             self.resumed += 1
         elif self.disk_is_full:
             return Item(name, "failed", DISK_FULL)
         else:
-            sidecar = job.run()
+            sidecar, volumes = job.run()
         if self.pseudonymise and "translation_dicom" in sidecar.files:
             warnings += (NAMED_DICOM,)
-        return Item(
+        item = Item(
             name,
             "done",
             outputs={kind: self._in_output(place.output(kind)) for kind in sidecar.files},
@@ -151,6 +183,11 @@ class _Batch:
             trust=sidecar.trust,
             sidecar=self._in_output(place.sidecar),
         )
+        if self.reporter and volumes:
+            self.reporter.add_new(item, sidecar, volumes)
+        elif self.reporter:
+            self.reporter.add_earlier(item, sidecar, scan)
+        return item
 
     def _explain(self, unusable: Unusable, name: str) -> Item:
         if unusable.related and not self.pseudonymise:

@@ -1,0 +1,186 @@
+"""The report's files: when they are made, made again and left alone."""
+
+import csv
+import errno
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from filelock import FileLock
+
+from tests.batch.stand_in import StandIn, files_under, translate
+from tests.dicom_builders import save, save_nifti, series
+from ugac_med.batch import reporting
+from ugac_med.batch.run import rebuild_report, run_batch
+from ugac_med.errors import UserError
+from ugac_med.report import preview
+from ugac_med.report.colours import rounded_range
+from ugac_med.volume import Volume
+
+
+@pytest.fixture
+def source(tmp_path):
+    save_nifti(tmp_path / "in/a.nii")
+    save(series(), tmp_path / "in/b")
+    return tmp_path / "in"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+def report_in(out):
+    names = [name for name in files_under(out) if name.startswith("report")]
+    return {name: (out / name).read_bytes() for name in names}
+
+
+def table_in(out):
+    with (out / "report_files/scans.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_summary_ends_with_the_page(source, out, capsys):
+    assert run_batch(source, out, StandIn()).report == out / "report.html"
+    assert capsys.readouterr().out.endswith(f"Report: {out / 'report.html'}\n")
+
+
+def test_a_later_call_adds_the_report_without_translating_again(source, out, tmp_path):
+    translate(source, out, report=False)
+    assert report_in(out) == {}
+    rebuild_report(out)
+    model = StandIn()
+    translate(source, out, model)
+    translate(source, tmp_path / "at_once")
+    assert (model.seen, report_in(out)) == ([], report_in(tmp_path / "at_once"))
+
+
+def test_previews_are_made_once_and_outlive_the_input(source, out, monkeypatch):
+    translate(source, out)
+    before = report_in(out)
+    monkeypatch.setattr(reporting, "make_preview", None)
+    translate(source.rename(source.with_name("moved")), out)
+    assert report_in(out) == before
+    (out / "report.html").unlink()
+    assert rebuild_report(out) == out / "report.html"
+    assert report_in(out) == before
+
+
+@pytest.mark.parametrize("suffix", [".js", ".png", ".json", ".jpg"])
+def test_a_damaged_preview_is_made_again(suffix, source, out):
+    translate(source / "b", out)
+    before = report_in(out)
+    [part] = out.glob(f"report_files/scans/*{suffix}")
+    os.truncate(part, 20)
+    rebuild_report(out)
+    assert report_in(out) == before
+
+
+def test_no_page_or_picture_outlives_the_outputs_that_it_shows(source, out, tmp_path):
+    translate(source, out)
+    translate(source / "b", tmp_path / "dicom")
+    translate(source / "b", tmp_path / "dicom", StandIn(gain=-1), report=False)
+    assert not (tmp_path / "dicom/report.html").exists()
+    rebuild_report(tmp_path / "dicom")
+    translate(source / "b", tmp_path / "fresh", StandIn(gain=-1))
+    assert report_in(tmp_path / "dicom") == report_in(tmp_path / "fresh")
+
+    (out / "a.json").unlink()
+    (out / "b/3_head_scale.nii.gz").unlink()
+    rebuild_report(out)
+    assert len(list(out.glob("report_files/scans/*.js"))) == 1
+    causes = [re.match(r"It cannot be shown. (.*?)\.", row["reasons"])[1] for row in table_in(out)]
+    assert causes == ["Its sidecar is missing or damaged", "Its scale is missing"]
+
+
+def test_a_damaged_output_costs_the_other_scans_nothing(source, out):
+    translate(source, out, report=False)
+    os.truncate(out / "a_uncertainty.nii.gz", 300)
+    rebuild_report(out)
+    damaged, sound = table_in(out)
+    assert (damaged["status"], sound["status"], sound["series"]) == ("review", "done", "3_head")
+    assert "Its uncertainty cannot be read." in damaged["reasons"]
+    assert float(sound["mean_sigma"]) > 0
+
+
+@pytest.mark.parametrize("step", ["make_preview", "write_page"])
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyError("Smith")])
+def test_a_report_that_fails_costs_no_translation(step, error, source, out, monkeypatch, capsys):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(reporting, step, fail)
+    status, items = translate(source, out, pseudonymise=True)
+    assert (status, [item["status"] for item in items]) == (0, ["done", "done"])
+    told = capsys.readouterr().out if step == "write_page" else table_in(out)[0]["reasons"]
+    assert re.search("No space left|unexpected KeyError", told)
+    assert "Smith" not in told
+
+
+@pytest.mark.parametrize("name", ["report.html", "report_files", "report_files/report.css"])
+def test_a_users_own_file_is_never_replaced(name, source, out, capsys):
+    (out / name).parent.mkdir(parents=True)
+    (out / name).write_text("mine")
+    assert translate(source, out)[0] == 0
+    assert "There is no report" in capsys.readouterr().out
+    with pytest.raises(UserError, match="is not from ugac-med"):
+        rebuild_report(out)
+    assert report_in(out) == {name: b"mine"}
+
+
+def test_outputs_keep_out_of_the_reports_way(source, out):
+    save_nifti(source / "Report_files/scans/a.nii")
+    _, items = translate(source, out)
+    assert items[0]["sidecar"] == "Report_files_/scans/a.json"
+
+
+def test_a_formula_stays_text_in_the_csv(tmp_path, out):
+    names = ["+1.nii", "-1.nii", '=HYPERLINK("a","b").nii', "@a.nii", "a=1,\n2.nii"]
+    for name in names:
+        save_nifti(tmp_path / "in" / name)
+    translate(tmp_path / "in", out)
+    rows = table_in(out)
+    assert [row["input"] for row in rows] == [*(f"'{name}" for name in names[:4]), names[4]]
+    assert rows[1]["translation"] == "'-1_translation.nii.gz"
+
+
+def test_rebuilding_says_what_is_wrong_with_the_folder(source, out):
+    with pytest.raises(UserError, match="Give the output folder"):
+        rebuild_report(source)
+    assert not (source / ".ugac-med.lock").exists()
+    translate(source, out)
+    with FileLock(out / ".ugac-med.lock"), pytest.raises(UserError, match="Another process"):
+        rebuild_report(out)
+    manifest = json.loads((out / "manifest.json").read_text())
+    for change in ({"format": 2}, {"items": [{"input": "a"}]}, {"items": 3}):
+        (out / "manifest.json").write_text(json.dumps(manifest | change))
+        with pytest.raises(UserError, match="damaged, or not from this version"):
+            rebuild_report(out)
+    (out / "manifest.json").write_text(json.dumps(manifest | {"complete": False}))
+    assert "This batch was cut short" in rebuild_report(out).read_text()
+
+
+def test_noise_which_no_jpeg_shrinks_fits_the_budget():
+    noise = np.random.default_rng(0).random((180, 180, 60), np.float32)
+    volume = Volume(noise, np.diag([1.0, 1.0, 4.0, 1.0]))
+    made = preview.make_preview(dict.fromkeys(preview.KINDS, volume))
+    assert 1_000_000 < len(json.dumps(made.voxels)) < 1_950_000
+    width, height, depth = made.voxels["layers"]["translation"]["sides"]
+    assert width == height < 180
+    assert (depth, made.voxels["extent"]) == (60, [180, 180, 240])  # thick slices are kept
+
+
+@pytest.mark.parametrize("ends", [(0, 0), (2, 2), (-1000, 3071), (0, 3e-9), (1.234, 1.96)])
+def test_a_range_is_never_empty_and_holds_its_values(ends):
+    low, high = rounded_range(*ends)
+    assert low <= ends[0] <= ends[1] <= high
+    assert low < high
+
+
+def test_reports_need_no_torch():
+    check = "import sys, ugac_med.batch.run; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,0 +1,1 @@
+"""Reports that open from disk in a browser. Nothing here imports torch."""

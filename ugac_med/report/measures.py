@@ -1,0 +1,47 @@
+"""What the report says about a scan in numbers. All arrays are (Z, Y, X) stacks."""
+
+import numpy as np
+from scipy import ndimage
+
+from ugac_med.report.grid import Frame
+
+TISSUE_LEVEL = 0.15  # of the way from the darkest to the brightest of the translation
+REGION_MM = 10.0
+
+
+def head_outline(translation: np.ndarray) -> np.ndarray:
+    """The filled outline of the head, or everything if there is none.
+
+    It comes from the translation, so that a report gives the same figures without the input.
+    """
+    air, bright = np.quantile(translation, [0.02, 0.99])
+    tissue = translation > air + TISSUE_LEVEL * (bright - air)
+    filled = _between(tissue, axis=1) & _between(tissue, axis=2)
+    return filled if filled.any() else ~filled
+
+
+def centre_of(head: np.ndarray) -> list[float]:
+    """In fractions of the extent, as x, y, z."""
+    return _fractions(ndimage.center_of_mass(head), head.shape)
+
+
+def most_uncertain_region(sigma: np.ndarray, head: np.ndarray, frame: Frame) -> list[float]:
+    """The centre of the cube with the highest mean σ, in fractions of the extent, as x, y, z."""
+    voxels = REGION_MM * np.array(sigma.shape) / frame.extent[::-1]
+    # Odd sides keep the cube centred. Air counts as 0, so a sliver of scalp cannot win.
+    sides = np.minimum(2 * (voxels // 2).astype(int) + 1, sigma.shape)
+    means = ndimage.uniform_filter(sigma * head, sides, mode="constant")
+    highest = np.argwhere(means >= means.max() * (1 - 1e-4))
+    # A small spot gives a plateau of equal cubes, and lies at its middle.
+    middle = highest[np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()]
+    return _fractions(middle, sigma.shape)
+
+
+def _fractions(index: np.ndarray, shape: tuple[int, ...]) -> list[float]:
+    return ((np.array(index) + 0.5) / shape)[::-1].tolist()
+
+
+def _between(mask: np.ndarray, axis: int) -> np.ndarray:
+    """True from the first to the last true element along an axis."""
+    from_the_end = np.logical_or.accumulate(np.flip(mask, axis), axis)
+    return np.logical_or.accumulate(mask, axis) & np.flip(from_the_end, axis)
