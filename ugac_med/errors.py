@@ -1,5 +1,9 @@
 """Errors that are the user's to fix. They are shown as one line, with no traceback."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class UserError(Exception):
     """A wrong call. The message names the cause and the way out."""
@@ -7,3 +11,16 @@ class UserError(Exception):
 
 class ScanError(UserError):
     """A scan that cannot be read or translated. In a batch it fails alone."""
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    """End the process on a UserError or Ctrl-C. MONAI lets a SystemExit pass as it is."""
+    try:
+        yield
+    except UserError as error:
+        message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(error))
+        print(f"ugac-med: {message}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None

@@ -55,9 +55,12 @@ class Generator(nn.Module):
         height, width = slices.shape[-2:]
         even = functional.pad(slices, (0, width % 2, 0, height % 2)) - CENTRE
         features = self.backbone(self.stem(even.contiguous(memory_format=torch.channels_last)))
-        image = self.image_head(features).float() + CENTRE
-        scale = functional.softplus(self.scale_head(features).float() - 1) + self.min_scale
-        share = torch.sigmoid(self.shape_head(features).float() - 0.5)
+        heads = (self.image_head, self.scale_head, self.shape_head)
+        outputs = torch.cat([head(features) for head in heads], dim=1).float().contiguous()
+        image, scale, shape = _without_checkerboard(outputs).split(1, dim=1)
+        image = image + CENTRE
+        scale = functional.softplus(scale - 1) + self.min_scale
+        share = torch.sigmoid(shape - 0.5)
         shape = self.min_shape + (self.max_shape - self.min_shape) * share
         return torch.cat([image, scale, shape], dim=1)[..., :height, :width]
 
@@ -104,3 +107,15 @@ def _to_full_resolution(inputs: int) -> nn.Sequential:
         for parameter in convolution.parameters():
             parameter.copy_(0.1 * parameter[:1])
     return nn.Sequential(convolution, nn.PixelShuffle(2))
+
+
+def _without_checkerboard(maps: Tensor) -> Tensor:
+    """The filter [−1, 4, 10, 4, −1] / 16 along both axes, which removes a period of 2 pixels.
+
+    Generators would otherwise hide the source in that pattern, to make the round trip easy.
+    """
+    maps = functional.pad(maps, (2, 2, 2, 2), mode="replicate")
+    for axis in (2, 3):
+        taps = [maps.narrow(axis, start, maps.shape[axis] - 4) for start in range(5)]
+        maps = (10 * taps[2] + 4 * (taps[1] + taps[3]) - taps[0] - taps[4]) / 16
+    return maps

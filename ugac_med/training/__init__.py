@@ -1,1 +1,1 @@
-"""The training step, its anchors, and the loop that runs, saves and tracks it."""
+"""Learning both generators from unpaired scans."""

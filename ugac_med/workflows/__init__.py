@@ -1,1 +1,1 @@
-"""What the bundles and the command line call."""
+"""What the bundle and the command line call."""

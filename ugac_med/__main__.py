@@ -1,0 +1,3 @@
+from ugac_med.cli import main
+
+main()

@@ -1,0 +1,158 @@
+"""The ugac-med command. Each subcommand imports what it needs, so that the others start fast."""
+
+import argparse
+import json
+import logging
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from ugac_med import __version__
+from ugac_med.errors import UserError, one_line_errors
+
+if TYPE_CHECKING:
+    from ugac_med.workflows.bundle import Bundle
+
+OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dropout 0.2."
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        # An option that is not given stays out, so that each default stands in one place.
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See {self.prog} --help.")
+
+
+def main(argv: list[str] | None = None) -> NoReturn:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    logging.getLogger("ugac_med").setLevel(logging.INFO)
+    with one_line_errors():
+        parser = _parser()
+        arguments, others = parser.parse_known_args(argv)
+        options = vars(arguments)
+        command = options.pop("command")
+        if command in (_train, _translate):
+            options["overrides"] = _overrides(others)
+        elif others:
+            parser.error(f"unrecognized arguments: {' '.join(others)}")
+        sys.exit(command(**options))
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="ugac-med", description="MRI contrast translation with uncertainty.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Any, summary: str, epilog: str | None = None) -> Any:
+        name = function.__name__.lstrip("_")
+        subparser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        subparser.set_defaults(command=function)
+        return subparser.add_argument
+
+    add = command(_translate, "translate the scans in a file or folder", OVERRIDES)
+    add("dataset_dir", metavar="IN", help="NIfTI or DICOM, at any depth")
+    add("output_dir", metavar="OUT")
+    add("--model", metavar="RUN", help="a training run (default: the shipped model)")
+    add("--direction", help="t1_to_t2 (default) or t2_to_t1")
+    add("--select", help="contrast (default) skips scans of other contrasts; all does not")
+    add("--dicom", action="store_true", help="also write DICOM series for DICOM inputs")
+    add("--pseudonymise", action="store_true", help="write neutral names, and a separate key")
+    add("--no-report", dest="report", action="store_false", help="write no report.html")
+    _add_bundle_options(add)
+
+    add = command(_inspect, "list what is there, what would be used, and why not the rest")
+    add("source", metavar="IN", type=Path)
+    add("--direction", default="t1_to_t2", help="t1_to_t2 (default) or t2_to_t1")
+    add("--select", help="contrast (default) or all")
+
+    add = command(_train, "train on unpaired scans, or resume a training", OVERRIDES)
+    add("--dataset_dir", metavar="DIR", help="holds t1/ and t2/ (default: simulated heads)")
+    add("--data_spec", metavar="FILE", help="says which scans make each domain")
+    add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
+    add("--recipe", help="anchored (default), ugac or cyclegan")
+    add("--max_steps", metavar="N", help="optimiser steps in all")
+    add("--max_minutes", metavar="M", help="wall-clock budget, preparation included")
+    add("--seed")
+    add(
+        "--tracking_uri", metavar="URI", help="default: MLFLOW_TRACKING_URI, or sqlite:///mlflow.db"
+    )
+    _add_bundle_options(add)
+
+    add = command(_report, "build a batch's report again, from its outputs")
+    add("output_dir", metavar="OUT", type=Path)
+
+    add = command(_demo, "train briefly on simulated heads, and translate some more")
+    add("folder", metavar="OUT", type=Path)
+    add("--max_steps", metavar="N")
+    return parser
+
+
+def _add_bundle_options(add: Any) -> None:
+    add("--device", help="auto (default), cpu or cuda")
+    add("--precision", help="auto (default), float32 or bfloat16")
+    add("--config_file", type=Path, action="append", help="an overlay on the shipped bundle")
+
+
+def _overrides(words: list[str]) -> dict[str, Any]:
+    """--id value and --id=value, where a value is JSON or else text."""
+    overrides = {}
+    remaining = iter(words)
+    for word in remaining:
+        if not word.startswith("--"):
+            raise UserError(f"Unexpected argument {word}. See ugac-med --help.")
+        key, equals, text = word.removeprefix("--").partition("=")
+        text = text if equals else next(remaining, "true")
+        try:
+            overrides[key] = json.loads(text)
+        except json.JSONDecodeError:
+            overrides[key] = text
+    return overrides
+
+
+def _bundle(name: str, options: dict[str, Any]) -> "Bundle":
+    from ugac_med.workflows.bundle import Bundle
+
+    overlays, overrides = options.pop("config_file", []), options.pop("overrides")
+    return Bundle.shipped(name, options, overlays, overrides)
+
+
+def _translate(**options: Any) -> int:
+    from ugac_med.workflows.translate import translate
+
+    return translate(_bundle("inference", options))
+
+
+def _inspect(source: Path, direction: str, **options: Any) -> int:
+    from ugac_med.batch.inspect import describe
+
+    domain, to, _ = direction.partition("_to_")
+    if not to:
+        raise UserError(f"{direction} is no direction. Use one such as t1_to_t2.")
+    text, status = describe(source.expanduser(), domain=domain, **options)
+    print(text)
+    return status
+
+
+def _train(**options: Any) -> int:
+    started = time.monotonic()
+    from ugac_med.workflows.train import train
+
+    train(_bundle("train", options), started)
+    return 0
+
+
+def _report(output_dir: Path) -> int:
+    from ugac_med.batch.run import rebuild_report
+
+    print(rebuild_report(output_dir.expanduser()))
+    return 0
+
+
+def _demo(folder: Path, **options: Any) -> int:
+    started = time.monotonic()
+    from ugac_med.workflows.demo import demo
+
+    return demo(folder, options, started)

@@ -1,0 +1,74 @@
+"""Random patches of the heads that are held in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+from torch.nn import functional
+
+from ugac_med.data.cohort import Head
+
+SMALLEST_PATCH = 16
+
+
+class Example(NamedTuple):
+    """A head, and maybe its anchor: the other contrast on its grid, NaN where it is unknown."""
+
+    head: Head
+    anchor: np.ndarray | None = None
+
+
+class Patches(NamedTuple):
+    """`source` is (B, 2·reach + 1, H, W); `anchor` is (B, 1, H, W), for the middle slice."""
+
+    source: Tensor
+    anchor: Tensor
+
+
+class RandomPatches(Randomizable, Transform):
+    """Axial patches centred inside the head, half of them mirrored left to right.
+
+    Args:
+        count: patches from each domain in a step.
+        size: their width and height in pixels.
+        zoom_share: the share that shows a wider field, shrunk to `size`. An anchor's error in
+            position shrinks with it, so these patches teach sharp edges.
+        zoom_range: how many times wider that field is.
+    """
+
+    def __init__(
+        self, count: int, size: int, zoom_share: float, zoom_range: Sequence[float]
+    ) -> None:
+        if count < 1 or size < SMALLEST_PATCH:
+            raise ValueError(f"count must be at least 1, and size at least {SMALLEST_PATCH}")
+        self.count, self.size = count, size
+        self.zoom_share, self.zoom_range = zoom_share, zoom_range
+
+    def __call__(self, examples: Sequence[Example], reach: int = 0) -> Patches:
+        """`reach` is the number of slices to take on each side of the middle one."""
+        chosen = self.R.randint(len(examples), size=self.count)
+        batch = torch.cat([self._patch(examples[index], reach) for index in chosen])
+        return Patches(batch[:, :-1].contiguous(), batch[:, -1:].contiguous())
+
+    def _patch(self, example: Example, reach: int) -> Tensor:
+        head, anchor = example
+        z, y, x = head.centres[self.R.randint(len(head.centres))]
+        zoom = self.R.uniform(*self.zoom_range) if self.R.rand() < self.zoom_share else 1
+        side = round(self.size * zoom)
+        top, left = (centre - side // 2 + self.R.randint(4) for centre in (y, x))
+        depths = np.arange(z - reach, z + reach + 1).clip(0, len(head.slices) - 1)
+        planes = [head.slices[depth] for depth in depths]
+        patch = torch.zeros(1, len(planes) + 1, side, side)  # beyond the scan lies air
+        if anchor is None:
+            patch[:, -1] = torch.nan
+        else:
+            planes.append(anchor[z])
+        for channel, plane in zip(patch[0], planes, strict=False):
+            part = torch.from_numpy(plane[max(top, 0) : top + side, max(left, 0) : left + side])
+            channel[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
+        if side != self.size:
+            patch = functional.interpolate(patch, self.size, mode="bilinear")
+        return patch.flip(-1) if self.R.rand() < 0.5 else patch

@@ -1,0 +1,70 @@
+"""The checkpoint: all that a stopped training needs to go on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ugac_med.errors import UserError
+from ugac_med.inference import storage
+
+FORMAT = 1
+FILE_NAME = "checkpoint.pt"
+NAMES_SHOWN = 5
+
+
+@dataclass
+class Checkpoint:
+    """Random numbers need no state: each step derives its own from the seed.
+
+    Attributes:
+        settings: all that decides the weights, apart from the data.
+        digests: of each scan, by name.
+        elapsed: seconds spent so far.
+        next_round: the index of the next registration in the recipe.
+        round_step: the step at which the last one was made.
+        anchors: for each pair, the round whose file it uses.
+    """
+
+    settings: dict[str, Any]
+    digests: dict[str, str]
+    step: int = 0
+    elapsed: float = 0.0
+    finished: bool = False
+    run_id: str | None = None
+    next_round: int = 0
+    round_step: int = 0
+    anchors: dict[int, int] = field(default_factory=dict)
+    learner: dict[str, Any] = field(default_factory=dict)
+
+    def save(self, run: Path) -> None:
+        storage.save(vars(self), run / FILE_NAME, "checkpoint", FORMAT)
+
+    @classmethod
+    def load(cls, run: Path) -> "Checkpoint | None":
+        path = run / FILE_NAME
+        return cls(**storage.load(path, "checkpoint", FORMAT)) if path.exists() else None
+
+    def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:
+        changes = [
+            f"{key} was {self.settings.get(key)} and is now {settings.get(key)}"
+            for key in sorted(self.settings.keys() | settings.keys())
+            if self.settings.get(key) != settings.get(key)
+        ]
+        _refuse("settings", changes, run)
+
+    def check_data(self, digests: Mapping[str, str], run: Path) -> None:
+        changes = [f"{name} is gone" for name in self.digests if name not in digests]
+        for name, digest in digests.items():
+            if digest != self.digests.get(name):
+                changes.append(f"{name} {'has changed' if name in self.digests else 'is new'}")
+        _refuse("data", changes, run)
+
+
+def _refuse(what: str, changes: list[str], run: Path) -> None:
+    if changes:
+        more = f"; and {len(changes) - NAMES_SHOWN} more" if len(changes) > NAMES_SHOWN else ""
+        raise UserError(
+            f"The run in {run} was started with other {what}: {'; '.join(changes[:NAMES_SHOWN])}"
+            f"{more}. Put that back to resume it, or choose another --output_dir."
+        )

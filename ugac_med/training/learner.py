@@ -1,0 +1,121 @@
+"""The networks, their optimisers, and the training step that every recipe shares."""
+
+import math
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from ugac_med.data.patches import Patches
+from ugac_med.model.discriminator import least_squares
+from ugac_med.training.objective import Objective, middle
+
+WARM_UP_STEPS = 30
+FINAL_RATE = 0.02  # of the recipe's learning rate
+
+
+class Learner:
+    """Generator i reads domain i, and discriminator i judges it.
+
+    Attributes:
+        averaged: the generators with a moving average of their weights. These make the model.
+    """
+
+    def __init__(
+        self,
+        generator: Callable[[], nn.Module],
+        discriminator: Callable[[], nn.Module],
+        optimizer: Callable[..., Optimizer],
+        objective: Objective,
+        averaging: float,
+    ) -> None:
+        self.objective, self.averaging = objective, averaging
+        self.generators, self.discriminators = (
+            nn.ModuleList([make(), make()]).to(
+                objective.hardware.device, memory_format=torch.channels_last
+            )
+            for make in (generator, discriminator)
+        )
+        self.averaged = deepcopy(self.generators).eval().requires_grad_(False)
+        self.generator_optimizer = optimizer(self.generators.parameters())
+        self.discriminator_optimizer = optimizer(self.discriminators.parameters())
+
+    def step(
+        self, batch: Sequence[Patches], number: int, progress: float
+    ) -> list[dict[str, Tensor]]:
+        """Update the generators, then the discriminators. Gives the figures of each direction."""
+        objective, recipe = self.objective, self.objective.recipe
+        round_trip = progress >= recipe.cycle_from
+        self._set_learning_rate(number, progress)
+
+        self.discriminators.requires_grad_(False)
+        outcomes = []
+        for source, target in ((0, 1), (1, 0)):
+            there, back = self.generators[source], self.generators[target]
+            judge = self.discriminators[target]
+            outcomes.append(objective(batch[source], there, back, judge, round_trip=round_trip))
+            objective.total(outcomes[-1].losses).backward()
+        _update(self.generator_optimizer)
+        self._average(number)
+
+        figures = [{k: loss.detach() for k, loss in each.losses.items()} for each in outcomes]
+        if round_trip:
+            self.discriminators.requires_grad_(True)
+            for source, target in ((0, 1), (1, 0)):
+                images = [middle(batch[target].source), outcomes[source].translation.detach()]
+                with objective.hardware.autocast():
+                    real, fake = self.discriminators[target](torch.cat(images)).chunk(2)
+                loss = (least_squares(real, real=True) + least_squares(fake, real=False)) / 2
+                loss.backward()
+                figures[source]["discriminator"] = loss.detach()
+            _update(self.discriminator_optimizer)
+
+        if recipe.uncertainty:
+            for direction, outcome in zip(figures, outcomes, strict=True):
+                direction["mean_scale"] = outcome.errors.scale.detach().mean()
+                direction["mean_shape"] = outcome.errors.shape.detach().mean()
+        return figures
+
+    def is_finite(self) -> bool:
+        networks = (self.generators, self.discriminators, self.averaged)
+        return all(weight.isfinite().all() for net in networks for weight in net.parameters())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: part.state_dict() for name, part in self._parts().items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, nn.Module | Optimizer]:
+        return {
+            "generators": self.generators,
+            "discriminators": self.discriminators,
+            "averaged": self.averaged,
+            "generator_optimizer": self.generator_optimizer,
+            "discriminator_optimizer": self.discriminator_optimizer,
+        }
+
+    def _set_learning_rate(self, number: int, progress: float) -> None:
+        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+        rate = self.objective.recipe.learning_rate * decay * min(1, (number + 1) / WARM_UP_STEPS)
+        for optimizer in (self.generator_optimizer, self.discriminator_optimizer):
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+
+    @torch.no_grad()
+    def _average(self, number: int) -> None:
+        # The memory grows with the run, so that a short one is not held back by its random start.
+        decay = min(self.averaging, number / (number + 10))
+        averaged, current = list(self.averaged.parameters()), list(self.generators.parameters())
+        torch._foreach_lerp_(averaged, current, 1 - decay)  # type: ignore[arg-type]
+        for kept, buffer in zip(self.averaged.buffers(), self.generators.buffers(), strict=True):
+            kept.copy_(buffer)
+
+
+def _update(optimizer: Optimizer) -> None:
+    optimizer.step()
+    optimizer.zero_grad()

@@ -1,0 +1,103 @@
+"""What a training tells its user: losses, pictures, warnings and validation scores."""
+
+import logging
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ugac_med.data.cohort import Cohort
+from ugac_med.errors import ScanError, UserError
+from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.pairs import Pair
+from ugac_med.inference.model_file import Model
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.inference.translator import Translator
+from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.model.hardware import Hardware
+from ugac_med.training.pictures import save_grid
+from ugac_med.training.tracking import Tracker
+from ugac_med.training.watch import SLICES, WARNINGS, Probe
+
+logger = logging.getLogger(__name__)
+
+
+class Monitor:
+    def __init__(self, cohort: Cohort, tracker: Tracker, hardware: Hardware, folder: Path) -> None:
+        self.tracker, self.hardware, self.folder = tracker, hardware, folder
+        self.inferer = SliceInferer()
+        first, second = cohort.domains
+        self.directions = [f"{first}_to_{second}", f"{second}_to_{first}"]
+        self.probes = [Probe.of(cohort.heads[d][0], cohort.heads[1 - d][0]) for d in (0, 1)]
+        try:
+            self.pairs = [[Pair.of(p[d], p[1 - d]) for p in cohort.pairs] for d in (0, 1)]
+        except ScanError as error:
+            raise UserError(f"A validation pair cannot be used: {error}") from error
+        self._figures: dict[str, list[Tensor]] = defaultdict(list)
+        self._steps, self._waiting, self._working = 0, 0.0, 0.0
+
+    def record(self, figures: list[dict[str, Tensor]], waiting: float, working: float) -> None:
+        """A step's figures, and its seconds of waiting for data and of computing."""
+        for direction, values in zip(self.directions, figures, strict=True):
+            for name, value in values.items():
+                self._figures[f"{direction}/{name}"].append(value)
+        self._steps += 1
+        self._waiting += waiting
+        self._working += working
+
+    def log_means(self, step: int) -> None:
+        if not self._steps:
+            return
+        means = {name: torch.stack(values).mean().item() for name, values in self._figures.items()}
+        seconds = self._waiting + self._working
+        means["speed/steps_per_second"] = self._steps / seconds
+        means["speed/share_waiting_for_data"] = self._waiting / seconds
+        self.tracker.metrics(means, step)
+        self._figures.clear()
+        self._steps, self._waiting, self._working = 0, 0.0, 0.0
+
+    def review(self, model: Model, step: int, *, judge: bool) -> float:
+        """Picture and score a model, and if `judge` is set, warn of failures. Gives its seconds."""
+        started = time.monotonic()
+        rows = {}
+        for index, (direction, probe) in enumerate(zip(self.directions, self.probes, strict=True)):
+            network = model.network(index).to(self.hardware.device)
+            slices = torch.from_numpy(probe.head.slices)
+            outputs = self.inferer(slices, network, self.hardware, probe.which)
+            rows[direction] = _row(probe.slices[SLICES // 2], outputs[SLICES // 2], model)
+            if judge:
+                self._warn(direction, probe.failures(outputs[:, 0].numpy()), step)
+            if self.pairs[index]:
+                self._validate(model, direction, self.pairs[index], step)
+        path = self.folder / f"step_{step:07d}.png"
+        save_grid(rows, f"step {step}" + (", simulated heads" if model.simulated else ""), path)
+        self.tracker.artifact(path, "pictures")
+        return time.monotonic() - started
+
+    def _warn(self, direction: str, failures: list[str], step: int) -> None:
+        for failure in failures:
+            logger.warning("%s at step %d: %s.", direction, step, WARNINGS[failure])
+            self.tracker.tag(f"warning/{direction}/{failure}", f"step {step}: {WARNINGS[failure]}")
+        flags = {f"watch/{direction}/{name}": float(name in failures) for name in WARNINGS}
+        self.tracker.metrics(flags, step)
+
+    def _validate(self, model: Model, direction: str, pairs: list[Pair], step: int) -> None:
+        translator = Translator(model, direction, self.hardware, self.inferer)
+        rows = [scores(pair, translator.translate_volume(pair.source).volumes) for pair in pairs]
+        means = {name: fmean(row[name] for row in rows) for name in rows[0]}
+        self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
+        shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
+        logger.info("%s at step %d: %s", direction, step, shown)
+
+
+def _row(source: np.ndarray, output: Tensor, model: Model) -> dict[str, np.ndarray]:
+    translation, scale, shape = output
+    row = {"input": source, "translation": translation.numpy()}
+    if model.uncertainty:
+        sigma = GeneralizedGaussian(scale, shape).sigma
+        row |= {"scale α": scale.numpy(), "shape β": shape.numpy(), "uncertainty σ": sigma.numpy()}
+    return row

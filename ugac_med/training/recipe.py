@@ -1,0 +1,49 @@
+"""A recipe: which losses count, how much, and from when."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+Progress = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Recipe(BaseModel):
+    """The weight of each loss, and moments in the training as shares of its budget.
+
+    Attributes:
+        uncertainty: false fixes α = β = 1, which makes the cycle loss CycleGAN's L1.
+        anchor: L1 against the anchor.
+        error: L_αβ of the residual against the anchor, which trains α and β.
+        cycle_noise: the greatest σ of the noise between the two legs of a round trip.
+        cycle_from: until then, only the anchors teach.
+        registrations: when anchors are made. The first are affine, the later ones deformable.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    learning_rate: PositiveFloat
+    cycle: NonNegativeFloat
+    adversarial: NonNegativeFloat
+    uncertainty: bool = True
+    anchor: NonNegativeFloat = 0
+    error: NonNegativeFloat = 0
+    structure: NonNegativeFloat = 0
+    sharpness: NonNegativeFloat = 0
+    cycle_noise: NonNegativeFloat = 0
+    cycle_from: Progress = 0
+    registrations: tuple[Progress, ...] = ()
+
+    @property
+    def anchored(self) -> bool:
+        return bool(self.registrations)
+
+    @model_validator(mode="after")
+    def _check_anchors(self) -> Self:
+        if not self.anchored:
+            if self.anchor or self.error or self.sharpness or self.cycle_from:
+                raise ValueError("anchor, error, sharpness and cycle_from need registrations")
+        elif self.registrations[0] or list(self.registrations) != sorted(set(self.registrations)):
+            raise ValueError("registrations must start at 0 and rise")
+        elif self.uncertainty and not self.error:
+            raise ValueError("with error at 0, α and β stay untrained: set uncertainty to false")
+        return self

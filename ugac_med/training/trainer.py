@@ -1,0 +1,222 @@
+"""The training loop: when to register, step, report and save."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from monai.engines import Trainer
+from torch import Tensor
+from tqdm import tqdm
+
+from ugac_med.data.cohort import Cohort
+from ugac_med.data.patches import Example, Patches, RandomPatches
+from ugac_med.errors import UserError
+from ugac_med.inference.model_file import FILE_NAME, Model
+from ugac_med.inference.slices import neighbours_of
+from ugac_med.io.atomic import remove
+from ugac_med.training.anchors import Anchors
+from ugac_med.training.budget import Budget
+from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.learner import Learner
+from ugac_med.training.monitor import Monitor
+
+LOG_EVERY_STEPS = 50
+# A round is skipped when the generators have learnt too little since the last to guide it.
+LEAST_STEPS_BETWEEN_ROUNDS = 25
+ROUND_SHARE = 0.12  # the most that one round may take of a budget in minutes
+JUDGE_FROM = 0.25  # earlier than this, every training looks like a failure
+BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A training's folder and plan. `model` is what it writes, but for the weights."""
+
+    folder: Path
+    seed: int
+    budget: Budget
+    model: Model
+    checkpoint_seconds: float
+    reviews: int
+
+
+class UgacTrainer(Trainer):
+    """One endless epoch of step numbers, which ends with the budget.
+
+    A step's random numbers follow from the seed and its number, so a resumed run repeats nothing.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        checkpoint: Checkpoint,
+        learner: Learner,
+        cohort: Cohort,
+        patches: RandomPatches,
+        anchors: Anchors,
+        monitor: Monitor,
+    ) -> None:
+        self.hardware, self.recipe = learner.objective.hardware, learner.objective.recipe
+        steps = count(checkpoint.step)
+        super().__init__(self.hardware.device, 1, steps, epoch_length=sys.maxsize, decollate=False)
+        self.logger.disabled = True  # Ignite would repeat each error that passes through it
+        self.plan, self.budget, self.checkpoint = run, run.budget, checkpoint
+        self.learner, self.patches, self.anchors, self.monitor = learner, patches, anchors, monitor
+        self.examples = [[Example(head) for head in heads] for heads in cohort.heads]
+        if checkpoint.learner:
+            learner.load_state_dict(checkpoint.learner)
+        if checkpoint.anchors:
+            anchors.restore(checkpoint.anchors)
+            self.examples = anchors.examples()
+        self._reviews_done = int(self.progress * run.reviews)
+        self._saved_at = time.monotonic()
+        self._interrupted = threading.Event()
+        self.add_event_handler(Events.ITERATION_STARTED, self._renew_anchors_if_due)
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
+
+    @property
+    def progress(self) -> float:
+        return self.budget.progress(self.checkpoint.step)
+
+    def run(self) -> None:  # type: ignore[override]
+        """Raises KeyboardInterrupt, after saving, if it was asked to stop."""
+        self._bar = tqdm(
+            desc="Training",
+            total=1.0,
+            initial=self.progress,
+            bar_format=BAR_FORMAT,
+            smoothing=0,
+            mininterval=0.5 if sys.stderr.isatty() else 30,
+            maxinterval=30,
+        )
+        with self._bar, _catching_stop_signals(self._interrupted):
+            self._save()
+            if self.progress < 1 or not self.checkpoint.step:
+                super().run()
+            self._finish()
+
+    def _iteration(self, engine: Engine, number: int) -> dict[str, Tensor]:  # type: ignore[override]
+        started = time.perf_counter()
+        progress = self.progress
+        seed = int(np.random.SeedSequence([self.plan.seed, number]).generate_state(1)[0])
+        torch.manual_seed(seed)
+        self.patches.set_random_state(seed)
+        # A round trip needs the neighbours of the neighbours.
+        legs = 2 if progress >= self.recipe.cycle_from else 1
+        reach = legs * neighbours_of(self.learner.generators[0])
+        batch = [
+            Patches(*(part.to(self.hardware.device) for part in self.patches(examples, reach)))
+            for examples in self.examples
+        ]
+        drawn = time.perf_counter()
+        figures = self.learner.step(batch, number, progress)
+        self.monitor.record(figures, drawn - started, time.perf_counter() - drawn)
+        self.checkpoint.step = number + 1
+        return figures[0]
+
+    def _after_step(self) -> None:
+        step, progress = self.checkpoint.step, self.progress
+        self._bar.set_postfix_str(f"step {step}", refresh=False)
+        self._bar.update(min(progress, 1.0) - self._bar.n)
+        if step % LOG_EVERY_STEPS == 0:
+            self._check_finite()
+            self.monitor.log_means(step)
+        if progress >= 1:
+            self.terminate()
+            return
+        if (due := int(progress * self.plan.reviews)) > self._reviews_done:
+            self._reviews_done = due
+            if step >= LOG_EVERY_STEPS:
+                seconds = self.monitor.review(self._model(), step, judge=progress >= JUDGE_FROM)
+                self.budget.reserve = 1 + seconds
+        self._save_if_due()
+
+    def _renew_anchors_if_due(self) -> None:
+        state, moments = self.checkpoint, self.recipe.registrations
+        due = sum(moment <= self.progress for moment in moments)
+        if due <= state.next_round:
+            return
+        if state.next_round and state.step - state.round_step < LEAST_STEPS_BETWEEN_ROUNDS:
+            return
+        number = due - 1 if state.next_round else 0
+        self._save()  # the round's files belong to these very weights
+        deadline = time.monotonic() + ROUND_SHARE * self.budget.seconds
+
+        def go_on() -> bool:
+            self._save_if_due()
+            return time.monotonic() < deadline and self.progress < 1
+
+        self.anchors.renew(number, self._translate, go_on)
+        self.examples = self.anchors.examples()
+        state.next_round, state.round_step = number + 1, state.step
+        state.anchors = self.anchors.rounds
+        self._save()
+        self.anchors.remove_unused_files()
+
+    def _translate(self, domain: int, slices: Tensor, which: Tensor) -> Tensor:
+        network = self.learner.averaged[domain]
+        return self.monitor.inferer(slices, network, self.hardware, which)[:, 0]
+
+    def _finish(self) -> None:
+        self.monitor.log_means(self.checkpoint.step)
+        self.monitor.review(self._model(), self.checkpoint.step, judge=True)
+        self.checkpoint.finished, self.checkpoint.anchors = True, {}
+        self._save()
+        remove(self.anchors.folder)
+        self.monitor.tracker.artifact(self.plan.folder / FILE_NAME)
+
+    def _save_if_due(self) -> None:
+        stop = self._interrupted.is_set()
+        if stop or time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds:
+            self._save()
+        if stop:
+            raise KeyboardInterrupt
+
+    def _save(self) -> None:
+        self._check_finite()
+        state = self.checkpoint
+        if state.step:  # first, so that a finished checkpoint vouches for the model
+            self._model().save(self.plan.folder / FILE_NAME)
+        state.learner, state.elapsed = self.learner.state_dict(), self.budget.elapsed
+        state.run_id = self.monitor.tracker.run_id
+        state.save(self.plan.folder)
+        self._saved_at = time.monotonic()
+
+    def _model(self) -> Model:
+        self._check_finite()
+        weights = [
+            {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
+            for network in self.learner.averaged
+        ]
+        state, model = self.checkpoint, self.plan.model
+        training = model.training | {"steps": state.step, "finished": state.finished}
+        return replace(model, weights=weights, training=training)
+
+    def _check_finite(self) -> None:
+        if not self.learner.is_finite():
+            raise UserError(
+                f"The loss was no longer finite by step {self.checkpoint.step}. The last good "
+                f"weights are kept in {self.plan.folder}. Start a run with a lower learning_rate."
+            )
+
+
+@contextmanager
+def _catching_stop_signals(asked: threading.Event) -> Iterator[None]:
+    """Ctrl-C and a scheduler's SIGTERM wait for the step to end: half of one cannot be saved."""
+    in_main = threading.current_thread() is threading.main_thread()
+    signals = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    before = {each: signal.signal(each, lambda *_: asked.set()) for each in signals}
+    try:
+        yield
+    finally:
+        for each, handler in before.items():
+            signal.signal(each, handler)

@@ -1,0 +1,73 @@
+"""The known ways in which unpaired training fails, looked for on a few fixed slices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from ugac_med.data.cohort import Head
+from ugac_med.data.registration import RegistrationError, one_thread_each, register_affine, warp
+
+SLICES = 6
+COPY_CORRELATION = 0.9
+COLLAPSED_SPREAD = 0.2  # of the spread within a real scan
+INVERTED_CORRELATION = -0.05
+SCALP_PIXELS = 16  # heads match at the scalp in any contrast, so only the inside tells
+MISFIT_PIXELS = 2.0  # the blur that forgives an affine registration
+
+WARNINGS = {
+    "collapse": "the output has collapsed to a nearly constant image",
+    "copy": "the output is nearly a copy of the input",
+    "inverted": "the contrast is inverted: what is bright in real scans comes out dark",
+}
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Slices of a training head, and another person's scan of the target contrast on them."""
+
+    head: Head
+    which: torch.Tensor
+    reference: np.ndarray | None
+    real_spread: float
+
+    @classmethod
+    def of(cls, head: Head, partner: Head) -> "Probe":
+        which = np.linspace(0.3, 0.8, SLICES) * (len(head.slices) - 1)
+        which = which.round().astype(np.int64)
+        try:
+            with one_thread_each():
+                reference = warp(partner, head, register_affine(head, partner, seed=0))[which]
+        except RegistrationError:
+            reference = None
+        spread = float(partner.slices[partner.mask].std(dtype=np.float64))
+        return cls(head, torch.from_numpy(which), reference, spread)
+
+    @property
+    def slices(self) -> np.ndarray:
+        return self.head.slices[self.which.numpy()].astype(np.float32)
+
+    def failures(self, translation: np.ndarray) -> list[str]:
+        """The keys of WARNINGS that fit this translation of the slices."""
+        head = self.head.mask[self.which.numpy()]
+        inside = ndimage.minimum_filter(head, (1, 2 * SCALP_PIXELS, 2 * SCALP_PIXELS))
+        inside = inside if inside.any() else head
+        if translation[inside].std() < COLLAPSED_SPREAD * self.real_spread:
+            return ["collapse"]
+        found = []
+        if _correlation(translation[inside], self.slices[inside]) > COPY_CORRELATION:
+            found.append("copy")
+        if self.reference is not None:
+            ours, real = (
+                ndimage.gaussian_filter(image.astype(np.float32), MISFIT_PIXELS, axes=(1, 2))
+                for image in (translation, self.reference)
+            )
+            shared = inside & np.isfinite(real)
+            if shared.any() and _correlation(ours[shared], real[shared]) < INVERTED_CORRELATION:
+                found.append("inverted")
+        return found
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1])

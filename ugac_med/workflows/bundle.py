@@ -1,0 +1,114 @@
+"""A MONAI bundle's config, checked, and with errors that fit on one line."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, TypeVar
+
+from monai.bundle import ConfigParser
+from pydantic import BaseModel, ValidationError
+
+from ugac_med.errors import UserError
+from ugac_med.inference.blueprint import Blueprint, record
+from ugac_med.validation import describe, suggestion
+
+CONFIGS = Path(str(files("ugac_med.bundles"))) / "t1t2"
+MONAI_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize"}
+
+Options = TypeVar("Options", bound=BaseModel)
+
+
+class Bundle:
+    """A config, and `literals`: options as the user typed them, which MONAI must not interpret."""
+
+    def __init__(self, parser: ConfigParser, name: str, literals: Mapping[str, Any]) -> None:
+        self.parser, self.literals = parser, literals
+        self._known = ConfigParser.load_config_file(CONFIGS / f"{name}.json")
+        self._refuse_unknown_ids()
+
+    @classmethod
+    def shipped(
+        cls,
+        name: str,
+        literals: Mapping[str, Any],
+        overlays: Sequence[Path] = (),
+        overrides: Mapping[str, Any] | None = None,
+    ) -> "Bundle":
+        """The config "train" or "inference", changed by overlay files and then by overrides."""
+        parser = ConfigParser()
+        try:
+            parser.read_config([CONFIGS / f"{name}.json", *overlays])
+        except Exception as error:  # JSON, YAML and MONAI each have their own
+            raise UserError(f"A --config_file cannot be used: {_first_cause(error)}") from error
+        for key, value in (overrides or {}).items():
+            try:
+                parser[key] = value
+            except (KeyError, IndexError, ValueError) as error:
+                raise UserError(f"Unknown option --{key}: the bundle has no such item.") from error
+        return cls(parser, name, literals)
+
+    def __getitem__(self, key: str) -> Any:
+        """An item, resolved and instantiated."""
+        return self.literals[key] if key in self.literals else self._resolve(key)
+
+    def options(self, model: type[Options], section: str = "") -> Options:
+        """The top-level items that are the model's fields, or all the items of a section."""
+        values = self[section] if section else {key: self[key] for key in model.model_fields}
+        try:
+            return model.model_validate(values)
+        except ValidationError as error:
+            problems = describe(error, model.model_fields)
+            raise UserError(f"Wrong {section or 'option'}: {problems}.") from error
+
+    def blueprint(self, key: str) -> Blueprint:
+        """An item's class and resolved arguments, for the model file to record."""
+        item = self.parser[key]
+        if not isinstance(item, dict) or "_target_" not in item:
+            raise UserError(f"The setting {key} needs a _target_.")
+        arguments = {name: self[f"{key}::{name}"] for name in item if not name.startswith("_")}
+        return record(item["_target_"], arguments)
+
+    def settings(self, without: set[str]) -> dict[str, Any]:
+        """The config as written, flattened to ids such as generator.widths."""
+        config = {k: v for k, v in self.parser.get().items() if k not in without | MONAI_IDS}
+        return flatten(json.loads(json.dumps(config, default=repr)))
+
+    def _resolve(self, key: str) -> Any:
+        try:
+            value = self.parser.get_parsed_content(key)
+        except Exception as error:  # MONAI wraps whatever an item raises
+            raise UserError(f"The setting {key} is wrong: {_first_cause(error)}") from error
+        return _unwrapped(value)
+
+    def _refuse_unknown_ids(self) -> None:
+        """MONAI takes a mistyped option for a new item, and ignores it."""
+        config = self.parser.get()
+        referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=repr)))
+        for key in [*config, *self.literals]:
+            if key not in self._known.keys() | MONAI_IDS | referenced:
+                hint = suggestion(key, self._known, prefix="--")
+                raise UserError(f"Unknown option --{key}{hint}. See ugac-med --help.")
+
+
+def flatten(value: Any, key: str = "") -> dict[str, Any]:
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {key: value}
+    parts = (flatten(v, f"{key}.{k}".lstrip(".")) for k, v in value.items() if k != "_desc_")
+    return {name: leaf for part in parts for name, leaf in part.items()}
+
+
+def _unwrapped(value: Any) -> Any:
+    # From the command line, MONAI passes on JSON's words as text.
+    if isinstance(value, str):
+        return {"null": None, "true": True, "false": False}.get(value, value)
+    return value
+
+
+def _first_cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return " ".join(str(error).split())

@@ -1,0 +1,207 @@
+"""Put a training together from its bundle, and run or resume it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import torch
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import nn
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from ugac_med.data.cohort import Cohort, load_cohort
+from ugac_med.data.sources import Sources, find_sources, simulated_sources
+from ugac_med.data.spec import Intensity, folder_spec, read_spec
+from ugac_med.errors import UserError
+from ugac_med.inference.blueprint import Blueprint, build, build_preprocessing
+from ugac_med.inference.model_file import FILE_NAME, Model
+from ugac_med.inference.translator import versions
+from ugac_med.io.atomic import remove, remove_partial_files
+from ugac_med.model.hardware import Hardware
+from ugac_med.training.anchors import Anchors
+from ugac_med.training.budget import Budget
+from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.learner import Learner
+from ugac_med.training.monitor import Monitor
+from ugac_med.training.objective import Objective
+from ugac_med.training.recipe import Recipe
+from ugac_med.training.tracking import Tracker
+from ugac_med.training.trainer import Run, UgacTrainer
+from ugac_med.validation import suggestion
+from ugac_med.workflows.bundle import Bundle, flatten
+
+logger = logging.getLogger(__name__)
+
+# Items that are recorded in their resolved form instead.
+RESOLVED_ITEMS = {"training", "recipes", "default_steps", "generator", "preprocessing"}
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    dataset_dir: Path | None
+    data_spec: Path | None
+    domains: Annotated[list[str], Field(min_length=2, max_length=2)]
+    output_dir: Path | None
+    recipe: str
+    max_steps: PositiveInt | None
+    max_minutes: PositiveFloat | None
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    device: str
+    precision: str
+    tracking_uri: str | None
+    experiment: str
+    averaging: Annotated[float, Field(ge=0, lt=1)]
+    checkpoint_seconds: NonNegativeFloat
+    reviews: PositiveInt
+
+
+def train(bundle: Bundle, started: float) -> Path:
+    """Gives the run's folder. `started` is when the command began, on the monotonic clock."""
+    options = bundle.options(Options)
+    learner = _learner(bundle, options)
+    patches, demons = bundle["patches"], bundle["registration"]
+    sources = _sources(options)
+    kind = "simulated" if sources.simulated else "real"
+    default_name = "simulated" if sources.simulated else "".join(sources.training)
+    folder = (options.output_dir or Path("runs", default_name)).expanduser()
+    if not (options.max_steps or options.max_minutes):
+        options.max_steps = bundle[f"default_steps::{kind}"]
+    preprocessing = {d: _preprocessing(bundle, sources.intensity[d]) for d in sources.training}
+    settings = _settings(bundle, options, learner.objective.recipe, preprocessing)
+    if earlier := Checkpoint.load(folder):
+        earlier.check_settings(settings, folder)
+    cohort = load_cohort(sources, {d: build_preprocessing(p) for d, p in preprocessing.items()})
+
+    with _claim(folder), logging_redirect_tqdm():
+        checkpoint = _checkpoint(folder, settings, cohort)
+        if checkpoint.finished and (folder / FILE_NAME).exists():
+            logger.info("The run in %s is finished, and is left alone.", folder)
+            return folder
+        model = Model(
+            domains=list(cohort.domains),
+            generator=bundle.blueprint("generator"),
+            preprocessing=list(preprocessing.values()),
+            weights=[],
+            uncertainty=learner.objective.recipe.uncertainty,
+            simulated=cohort.simulated,
+            training=_description(options, cohort),
+        )
+        budget = Budget(options.max_steps, options.max_minutes, started - checkpoint.elapsed)
+        run = Run(folder, options.seed, budget, model, options.checkpoint_seconds, options.reviews)
+        name, hardware = f"{options.recipe} on {kind} scans", learner.objective.hardware
+        logger.info("Training %s %s, with %s.", name, model.training["scans"], hardware)
+        tracking = Tracker.open(options.tracking_uri, options.experiment, name, checkpoint.run_id)
+        with tracking as tracker:
+            tracker.params(settings | {"data.simulated": cohort.simulated})
+            for key, value in flatten(model.training | {"hardware": hardware}).items():
+                tracker.tag(key, str(value))
+            tracker.params({"data.fingerprint": cohort.fingerprint})
+            anchors = Anchors(cohort, demons, folder / "anchors", options.seed)
+            monitor = Monitor(cohort, tracker, hardware, folder / "pictures")
+            try:
+                UgacTrainer(run, checkpoint, learner, cohort, patches, anchors, monitor).run()
+            except KeyboardInterrupt:
+                logger.info("Saved at step %d. The same command again resumes.", checkpoint.step)
+                raise
+    logger.info("Finished after %d steps. The model is %s.", checkpoint.step, folder / FILE_NAME)
+    if tracker.run_id:
+        logger.info(
+            "Its MLflow run is %s, in the experiment %s.", tracker.run_id, options.experiment
+        )
+    return folder
+
+
+def _learner(bundle: Bundle, options: Options) -> Learner:
+    recipes = list(bundle.parser["recipes"])
+    if options.recipe not in recipes:
+        hint = suggestion(options.recipe, recipes)
+        raise UserError(f"Unknown recipe {options.recipe}{hint}. Use one of {', '.join(recipes)}.")
+    objective = Objective(
+        bundle.options(Recipe, f"recipes::{options.recipe}"),
+        bundle["augmentation"],
+        bundle["structure_loss"],
+        bundle["sharpness_loss"],
+        Hardware.choose(options.device, options.precision),
+    )
+    generator, discriminator = (
+        partial(build, bundle.blueprint(key), nn.Module) for key in ("generator", "discriminator")
+    )
+    torch.manual_seed(options.seed)
+    try:
+        return Learner(generator, discriminator, bundle["optimizer"], objective, options.averaging)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"The setting optimizer is wrong: {error}.") from error
+
+
+def _sources(options: Options) -> Sources:
+    root = options.dataset_dir and options.dataset_dir.expanduser()
+    if options.data_spec:
+        spec = read_spec(options.data_spec.expanduser())
+        return find_sources(spec.model_copy(update={"root": root or spec.root}))
+    if root:
+        return find_sources(folder_spec(root, options.domains))
+    logger.warning("No data was given: training on simulated heads. Such a model is for trials.")
+    return simulated_sources()
+
+
+def _preprocessing(bundle: Bundle, intensity: Intensity | None) -> list[Blueprint]:
+    """The bundle's transforms, with the intensity scaling that a data spec asks for."""
+    count = len(bundle.parser["preprocessing"])
+    steps = [bundle.blueprint(f"preprocessing::{index}") for index in range(count)]
+    changes = intensity.model_dump(mode="json") if intensity else {}
+    return [s | changes if s["_target_"].endswith(".ScaleIntensity") else s for s in steps]
+
+
+def _settings(
+    bundle: Bundle, options: Options, recipe: Recipe, preprocessing: dict[str, list[Blueprint]]
+) -> dict[str, Any]:
+    """All that decides the weights. Where things lie does not, and paths may name patients."""
+    chosen = options.model_dump(include={"recipe", "max_steps", "max_minutes", "seed", "averaging"})
+    resolved = {
+        "recipes": {options.recipe: recipe.model_dump(mode="json")},
+        "generator": bundle.blueprint("generator"),
+        "preprocessing": preprocessing,
+    }
+    return chosen | flatten(resolved) | bundle.settings(RESOLVED_ITEMS | set(Options.model_fields))
+
+
+def _description(options: Options, cohort: Cohort) -> dict[str, Any]:
+    return {
+        "recipe": options.recipe,
+        "seed": options.seed,
+        "scans": dict(zip(cohort.domains, map(len, cohort.heads), strict=True)),
+        "data_fingerprint": cohort.fingerprint,
+        "versions": versions(),
+    }
+
+
+def _checkpoint(folder: Path, settings: dict[str, Any], cohort: Cohort) -> Checkpoint:
+    if checkpoint := Checkpoint.load(folder):
+        checkpoint.check_settings(settings, folder)
+        checkpoint.check_data(cohort.digests, folder)
+        if not checkpoint.finished:
+            logger.info("The run in %s is resuming from step %d.", folder, checkpoint.step)
+        return checkpoint
+    if (folder / FILE_NAME).exists():
+        raise UserError(f"{folder} holds a model but no checkpoint. Choose another --output_dir.")
+    for stale in folder.glob("anchors/round*-pair*.pt"):
+        remove(stale)
+    return Checkpoint(settings, cohort.digests)
+
+
+@contextmanager
+def _claim(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / ".lock", timeout=0):
+            remove_partial_files(folder)
+            yield
+    except Timeout as error:
+        raise UserError(f"Another training is running in {folder}. Wait for it.") from error
+    except OSError as error:
+        raise UserError(f"The run in {folder} cannot be written: {error.strerror}.") from error
