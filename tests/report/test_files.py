@@ -17,7 +17,7 @@ from tests.dicom_builders import save, save_nifti, series
 from ugac_med.batch import reporting
 from ugac_med.batch.run import rebuild_report, run_batch
 from ugac_med.errors import UserError
-from ugac_med.report import preview
+from ugac_med.report import grid, preview
 from ugac_med.report.colours import rounded_range
 from ugac_med.volume import Volume
 
@@ -172,6 +172,15 @@ def test_noise_which_no_jpeg_shrinks_fits_the_budget():
     width, height, depth = made.voxels["layers"]["translation"]["sides"]
     assert width == height < 180
     assert (depth, made.voxels["extent"]) == (60, [180, 180, 240])  # thick slices are kept
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
+def test_resizing_averages_whatever_the_order_in_memory(order):
+    stack = np.random.default_rng(0).random((4, 9, 8))
+    stored = np.ascontiguousarray(stack.transpose(order)).transpose(np.argsort(order))
+    means = stack.reshape(2, 2, 3, 3, 2, 4).mean(axis=(1, 3, 5))
+    np.testing.assert_allclose(grid.resized(stored[::-1], (2, 3, 2)), means[::-1], rtol=1e-5)
+    assert grid.resized(stored, (3, 7, 5)).mean() == pytest.approx(stack.mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize("ends", [(0, 0), (2, 2), (-1000, 3071), (0, 3e-9), (1.234, 1.96)])

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+QUALITY = 70  # lower, and the blocks show as streaks in the other two planes
+
 
 @dataclass(frozen=True)
 class Code:
@@ -39,8 +41,8 @@ def tiled(stack: np.ndarray) -> Image.Image:
     return Image.fromarray(rows.reshape(-1, columns * width))
 
 
-def data_url(atlas: Image.Image, quality: int) -> str:
+def data_url(atlas: Image.Image) -> str:
     """A page opened from disk may read the pixels of a data URL, but not those of a file."""
     packed = io.BytesIO()
-    atlas.save(packed, "JPEG", quality=quality, optimize=True)
+    atlas.save(packed, "JPEG", quality=QUALITY, optimize=True)
     return "data:image/jpeg;base64," + base64.b64encode(packed.getvalue()).decode()

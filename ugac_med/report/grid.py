@@ -4,12 +4,13 @@ A stack is (Z, Y, X), with its axes running towards superior, anterior and right
 scan's own, reordered: an oblique scan stays oblique, and nothing is interpolated across its tilt.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from nibabel import orientations
 from nibabel.affines import from_matvec, obliquity
-from PIL import Image
+from scipy import sparse
 
 from ugac_med.volume import Volume
 
@@ -64,16 +65,27 @@ def fitted(shape: tuple[int, ...], frame: Frame, voxels: float) -> tuple[int, ..
     return tuple(sides.tolist())
 
 
-def resized(stack: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The same field of view in another number of voxels, filtered where it shrinks."""
-    depth, height, width = shape
-    stack = np.ascontiguousarray(stack, dtype=np.float32)
-    if stack.shape[1:] != (height, width):
-        stack = np.stack([resized_slice(plane, height, width) for plane in stack])
-    if len(stack) != depth:
-        stack = resized_slice(stack.reshape(len(stack), -1), depth, height * width).reshape(shape)
-    return stack
+def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The same field of view in another number of voxels, each the mean of what it covers."""
+    # In the order of the memory, where all but the last axis are sums of whole rows.
+    order = np.argsort(-np.abs(array.strides), kind="stable")
+    array = np.ascontiguousarray(array.transpose(order), dtype=np.float32)
+    for axis, side in enumerate(np.take(shape, order)):
+        before, old, after = array.shape[:axis], array.shape[axis], array.shape[axis + 1 :]
+        if side == old:
+            continue
+        weights = _overlaps(old, side)
+        if after:
+            blocks = sparse.kron(sparse.eye(math.prod(before), dtype=np.float32), weights, "csr")
+            array = blocks @ array.reshape(-1, math.prod(after))
+        else:
+            array = array.reshape(-1, old) @ weights.T
+        array = array.reshape(*before, side, *after)
+    return array.transpose(np.argsort(order))
 
 
-def resized_slice(plane: np.ndarray, height: int, width: int) -> np.ndarray:
-    return np.asarray(Image.fromarray(plane).resize((width, height), Image.Resampling.BILINEAR))
+def _overlaps(old: int, new: int) -> np.ndarray:
+    """(new, old): the share of each old voxel in each new one."""
+    edges = np.linspace(0, old, new + 1)
+    covered = np.clip(edges[:, None] - np.arange(old), 0, 1)
+    return (np.diff(covered, axis=0) * new / old).astype(np.float32)

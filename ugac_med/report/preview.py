@@ -16,10 +16,10 @@ KINDS = ("source", "translation", "uncertainty", "scale", "shape")
 THUMBNAIL_KINDS = KINDS[:3]
 THUMBNAIL_SIDE = 112
 MAX_BYTES = 1_900_000  # of a scan's voxels, which leaves room for its thumbnail within 2 MB
-MAX_VOXELS = 6_000_000
+MAX_VOXELS = 5_200_000
+SMALL_VOXELS = 500_000  # a volume of this size is never made coarse
 COARSE_KINDS = ("scale", "shape")  # they are seen on demand, and get a quarter of the voxels
-QUALITIES = (80, 65)  # below these, blocks show as streaks in the other two planes
-MEASURED_VOXELS = 500_000
+MEASURED_VOXELS = (40_000, 250_000)  # the least and the most; between them, an eighth of a scan
 HEADROOM = 1.5  # the batch's range is not known yet, and may be wider than this scan's
 
 
@@ -51,7 +51,7 @@ def make_preview(volumes: Mapping[str, Volume]) -> Preview:
         for kind in KINDS
         if kind in volumes
     }
-    measured = grid.fitted(shape, frame, MEASURED_VOXELS)
+    measured = grid.fitted(shape, frame, np.clip(math.prod(shape) / 8, *MEASURED_VOXELS))
     samples = {kind: _sampled(stack, measured) for kind, stack in stacks.items()}
     head = measures.head_outline(samples["translation"])
     layers = {kind: _layer(kind, sample, head) for kind, sample in samples.items()}
@@ -75,15 +75,13 @@ def make_preview(volumes: Mapping[str, Volume]) -> Preview:
 def _shape_of(kind: str, shape: tuple[int, ...], frame: grid.Frame) -> tuple[int, ...]:
     if kind not in COARSE_KINDS:
         return shape
-    return grid.fitted(shape, frame, max(math.prod(shape) / 4, MEASURED_VOXELS))
+    return grid.fitted(shape, frame, max(math.prod(shape) / 4, SMALL_VOXELS))
 
 
 def _sampled(stack: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The nearest voxels: averaging would narrow the percentiles."""
-    for axis, side in enumerate(shape):
-        nearest = (np.arange(side) + 0.5) * stack.shape[axis] / side
-        stack = stack.take(nearest.astype(int), axis)
-    return stack
+    sides = zip(stack.shape, shape, strict=True)
+    return stack[np.ix_(*(((np.arange(new) + 0.5) * old / new).astype(int) for old, new in sides))]
 
 
 def _layer(kind: str, sample: np.ndarray, head: np.ndarray) -> Layer:
@@ -104,20 +102,21 @@ def _layer(kind: str, sample: np.ndarray, head: np.ndarray) -> Layer:
 def _packed(
     stacks: dict[str, np.ndarray], layers: dict[str, Layer], frame: grid.Frame
 ) -> dict[str, Any]:
-    """Each kind as an atlas: at a lower quality, and then with fewer voxels, until all fit."""
+    """Each kind as an atlas, with fewer voxels if that is what it takes for all to fit."""
     while True:
-        atlases = {kind: tiled(layers[kind].code.encode(stack)) for kind, stack in stacks.items()}
-        for quality in QUALITIES:
-            urls = {kind: data_url(atlas, quality) for kind, atlas in atlases.items()}
-            excess = sum(map(len, urls.values())) / MAX_BYTES
-            if excess <= 1:
-                return {
-                    kind: {**asdict(layers[kind].code), "sides": stack.shape[::-1]}
-                    | {"atlas": urls[kind]}
-                    for kind, stack in stacks.items()
-                }
+        packed = {
+            kind: {
+                **asdict(layers[kind].code),
+                "sides": stack.shape[::-1],
+                "atlas": data_url(tiled(layers[kind].code.encode(stack))),
+            }
+            for kind, stack in stacks.items()
+        }
+        excess = sum(len(layer["atlas"]) for layer in packed.values()) / MAX_BYTES
+        if excess <= 1:
+            return packed
         stacks = {
-            kind: grid.resized(stack, grid.fitted(stack.shape, frame, 0.9 * stack.size / excess))
+            kind: grid.resized(stack, grid.fitted(stack.shape, frame, 0.85 * stack.size / excess))
             for kind, stack in stacks.items()
         }
 
@@ -128,6 +127,6 @@ def _tile(plane: np.ndarray, code: Code, frame: grid.Frame) -> np.ndarray:
     width, height = (max(round(mm * pixels_per_mm), 1) for mm in frame.extent[:2])
     tile = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
     top, left = (THUMBNAIL_SIDE - height) // 2, (THUMBNAIL_SIDE - width) // 2
-    small = grid.resized_slice(plane, height, width)[::-1]
-    tile[top : top + height, left : left + width] = code.encode(small)
+    small = Image.fromarray(code.encode(plane)).resize((width, height), Image.Resampling.BILINEAR)
+    tile[top : top + height, left : left + width] = np.asarray(small)[::-1]
     return tile

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ugac_med.errors import UserError
-from ugac_med.io.atomic import atomic_path, remove_partial_files, write_json
 from ugac_med.io.bids import read_json
 from ugac_med.io.scan import OUTPUT_MARK
 from ugac_med.report.atlas import Code
@@ -50,8 +49,6 @@ class Store:
         self.folder.mkdir(exist_ok=True)
         mark.touch()
         self.scans.mkdir(exist_ok=True)
-        for folder in (self.folder, self.scans):
-            remove_partial_files(folder)
 
     def withdraw_page(self) -> None:
         if self._page_is_ours():
@@ -60,15 +57,17 @@ class Store:
             self.page.unlink()
 
     def save(self, sidecar: str, stamp: str, preview: Preview) -> Stored:
-        """`stamp` stands for the outputs shown. The record comes last, as proof of the rest."""
+        """`stamp` stands for the outputs shown. The record comes last, and vouches for the rest.
+
+        `find` notices a torn file, so none is flushed: that would slow a batch of small scans.
+        """
         key = _key(sidecar)
         record = self.scans / f"{key}.json"
         record.unlink(missing_ok=True)
-        with atomic_path(record.with_suffix(".js")) as temporary:
-            # A script, since a page opened from disk may not fetch a file.
-            temporary.write_text(f'Voxels.receive("{key}", {json.dumps(preview.voxels)});\n')
-        with atomic_path(record.with_suffix(".png")) as temporary:
-            preview.tiles.save(temporary, "PNG")
+        # A script, since a page opened from disk may not fetch a file.
+        script = f'Voxels.receive("{key}", {json.dumps(preview.voxels)});\n'
+        record.with_suffix(".js").write_text(script)
+        preview.tiles.save(record.with_suffix(".png"), compress_level=1)
         content = {
             "format": PREVIEW_FORMAT,
             "sidecar": sidecar,
@@ -76,7 +75,7 @@ class Store:
             "bytes": _sizes(record),
             "layers": {kind: asdict(layer) for kind, layer in preview.layers.items()},
         }
-        write_json(content, record)
+        record.write_text(json.dumps(content))
         return Stored(key, preview.layers)
 
     def find(self, sidecar: str, stamp: str) -> Stored | None:

@@ -19,6 +19,7 @@
     escape: "back",
   };
   const NOTABLE_TILT = 5; // degrees
+  const SATURATED_CODE = 250; // a value clipped to 255 may come out of a JPEG a little lower
   const NO_INPUT =
     "The input is not among the outputs. To add it here, run the same translate command again " +
     "without --no-report: nothing is translated twice.";
@@ -75,7 +76,10 @@
       return `${position.join(", ")} mm`;
     }
     const layer = scan.layers[kind];
-    return layer ? `≈ ${Number(layer.valueAt(point).toPrecision(2))}` : "";
+    if (!layer) return "";
+    const value = layer.valueAt(point);
+    const clipped = kind !== "shape" && value > layer.values[SATURATED_CODE];
+    return `${clipped ? "≥" : "≈"} ${Number(value.toPrecision(2))}`;
   }
 
   function describeGeometry() {
