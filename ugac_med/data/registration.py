@@ -13,13 +13,15 @@ from ugac_med.volume import Volume
 AFFINE_SAMPLES = 6000
 VOXELS_ACROSS_AFFINE = 48  # the affine search sees a head at about this width
 HEIGHT_STEP_MM = 8.0
+STEP_SHARES = (2.0, 0.7, 0.2)  # of a search's typical step
+STEPS_OF_EACH_SIZE = 10
 MIN_SLICES = 4  # ITK's Gaussian filters need as many
 
 # Past these, two scans are not the same part of two heads, or the search went astray.
 MAX_STRETCH = 1.5
 MAX_ROTATION_DEGREES = 35.0
 MIN_OVERLAP = 0.3
-MIN_DICE = 0.85
+MIN_DICE = 0.88  # sound pairs of IXI heads reach 0.96
 MIN_MUTUAL_INFORMATION = 0.25
 
 
@@ -184,6 +186,8 @@ def _mutual_information(fixed: sitk.Image, seed: int, samples: int) -> sitk.Imag
     method.SetMetricSamplingStrategy(method.RANDOM)
     share = min(1.0, samples / fixed.GetNumberOfPixels())
     method.SetMetricSamplingPercentage(share, seed % (2**31 - 1) + 1)  # 0 would mean the clock
+    # With ITK's smoothed gradients, the search tends to squash a slab.
+    method.SetMetricUseMovingImageGradientFilter(False)
     method.SetMetricUseFixedImageGradientFilter(False)
     method.SetInterpolator(sitk.sitkLinear)
     return method
@@ -197,12 +201,18 @@ def _maximise_information(
     samples: int = AFFINE_SAMPLES,
 ) -> float:
     method = _mutual_information(images[0], seed, samples)
-    method.SetOptimizerAsRegularStepGradientDescent(step_mm, 0.02, 60, relaxationFactor=0.6)
     method.SetOptimizerScalesFromPhysicalShift()
-    # Smoothed gradients find a pose from further off, but given the freedom they squash a slab.
-    method.SetMetricUseMovingImageGradientFilter(not isinstance(transform, sitk.AffineTransform))
     method.SetInitialTransform(transform, inPlace=True)
-    method.Execute(*images)
+    # Steps are bounded in millimetres. ITK's regular-step descent bounds them in parameters, so
+    # once the translation fits, one step can change a matrix entry by 1.
+    for share in STEP_SHARES:
+        method.SetOptimizerAsGradientDescent(
+            1.0,
+            STEPS_OF_EACH_SIZE,
+            estimateLearningRate=method.EachIteration,
+            maximumStepSizeInPhysicalUnits=share * step_mm,
+        )
+        method.Execute(*images)
     return -method.GetMetricValue()
 
 
