@@ -65,7 +65,9 @@ class Cohort:
     @property
     def fingerprint(self) -> str:
         """A digest of all the voxels that holds no file name."""
-        return hashlib.sha256("".join(self.digests.values()).encode()).hexdigest()
+        # The counts tell a scan that moved to the other domain, or into validation.
+        counts = [len(heads) for heads in self.heads]
+        return hashlib.sha256(f"{counts}{''.join(self.digests.values())}".encode()).hexdigest()
 
 
 def load_cohort(sources: Sources, preprocessing: Mapping[str, Preprocessing]) -> Cohort:

@@ -3,10 +3,12 @@
 import glob
 import logging
 import os
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec, Intensity
@@ -19,6 +21,9 @@ logger = logging.getLogger(__name__)
 
 SIMULATED_HEADS = 8
 SIMULATED_PAIRS = 2
+PEOPLE_PER_PAIR = 4  # max_pairs holds out no more than one in so many
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -60,21 +65,28 @@ def find_sources(spec: DataSpec) -> Sources:
     if not spec.root.is_dir():
         raise UserError(f"There is no folder {spec.root}. Give the scans' folder as --dataset_dir.")
     search = _Search(spec)
-    sources = Sources(problems=search.problems)
-    subjects = {}
-    for name, domain in spec.domains.items():
-        excluded = set(search.matches(name, "exclude"))
-        held_out = search.scans(name, "validation", excluded)
-        excluded |= {file for scan in held_out for file in scan.files}
-        sources.training[name] = list(map(search.source, search.scans(name, "include", excluded)))
+    excluded = {name: set(search.matches(name, "exclude")) for name in spec.domains}
+    pairs = search.pairs(
+        {name: search.scans(name, "validation", excluded[name]) for name in excluded}
+    )
+    held_out = {file for pair in pairs.values() for scan in pair for file in scan.files}
+    # File names alone, the default, may well repeat for different people in different folders.
+    people = pairs.keys() if "subject" in spec.model_fields_set else ()
+    sources = Sources()
+    for index, (name, domain) in enumerate(spec.domains.items()):
+        scans = search.scans(name, "include", excluded[name] | held_out, people)
+        scans = _spread(scans, domain.max_scans or len(scans))
+        sources.training[name] = list(map(search.source, scans))
+        sources.validation[name] = [search.source(pair[index]) for pair in pairs.values()]
         sources.intensity[name] = domain.intensity
-        subjects[name] = search.by_subject(held_out)
-    first, second = subjects.values()
-    for subject in sorted(first.keys() ^ second.keys()):
-        sources.problems.append(f"The validation subject {subject} has a scan in one domain only.")
-    paired = sorted(first.keys() & second.keys())
-    sources.validation = {name: [found[s] for s in paired] for name, found in subjects.items()}
+    sources.problems = list(dict.fromkeys(search.problems))  # two patterns may meet one fault
     return sources
+
+
+def _spread(items: list[Item], count: int) -> list[Item]:
+    """At most `count`, at even steps: the first ones alone would often be of one site or year."""
+    count = min(count, len(items))
+    return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
 
 
 class _Search:
@@ -90,18 +102,27 @@ class _Search:
             found = glob.glob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207
             if not found:
                 self.problems.append(
-                    f"Nothing in {self.spec.root} matches {pattern} (domains.{domain}.{key})."
+                    f"Nothing in {self.spec.root} matches {pattern} "
+                    f"(domains.{domain}.{key}){self._other_case(pattern)}."
                 )
             paths += [Path(os.path.normpath(self.root / match)) for match in sorted(found)]
         return paths
 
-    def scans(self, domain: str, key: str, excluded: set[Path]) -> list[Scan]:
+    def scans(
+        self, domain: str, key: str, excluded: set[Path], held_out_people: Container[str] = ()
+    ) -> list[Scan]:
         paths = self.matches(domain, key)
         known_problems = len(self.problems)
         scans = []
+        set_aside = False
         for item in find_scans_among(paths, modality=modality_of(domain)):
             files = item.files if isinstance(item, Scan) else (item.path,)
             if not excluded.isdisjoint([*files, *item.path.parents]):
+                set_aside = True
+                continue
+            if self._subject(item) in held_out_people:
+                logger.info("Leaving out %s: its subject is held out.", self._name(item))
+                set_aside = True
                 continue
             choice = choose(item, domain)
             if self.spec.domains[domain].select == "contrast" and not choice.use:
@@ -115,23 +136,57 @@ class _Search:
         if paths and not scans and len(self.problems) == known_problems:
             patterns = ", ".join(getattr(self.spec.domains[domain], key))
             self.problems.append(
-                f"The domain {domain} has no usable scan in {patterns} under {self.spec.root}. "
+                f"The domain {domain} has no usable scan in {patterns} under {self.spec.root}"
+                f"{' that is not excluded or held out' if set_aside else ''}. "
                 "Add NIfTI or DICOM scans, or see why with ugac-med inspect."
             )
         return scans
 
-    def by_subject(self, scans: list[Scan]) -> dict[str, Source]:
-        found: dict[str, Source] = {}
-        for source in map(self.source, scans):
-            match = self.spec.subject.search(source.name)
-            if match is None:
-                self.problems.append(f"{source.name}: the pattern in subject does not match it.")
-            elif found.setdefault(match[0], source) is not source:
-                self.problems.append(f"{source.name}: a second validation scan of {match[0]}.")
-        return found
+    def pairs(self, scans: dict[str, list[Scan]]) -> dict[str, tuple[Scan, Scan]]:
+        """The pairs to hold out, by subject."""
+        found: dict[str, dict[str, list[Scan]]] = defaultdict(lambda: {name: [] for name in scans})
+        for domain, candidates in scans.items():
+            for scan in candidates:
+                if subject := self._subject(scan):
+                    found[subject][domain].append(scan)
+                else:
+                    self.problems.append(
+                        f"{self._name(scan)}: the pattern in subject does not match it."
+                    )
+        pairs = {}
+        for subject in sorted(found):
+            first, second = found[subject].values()
+            if len(first) == len(second) == 1:
+                pairs[subject] = first[0], second[0]
+            elif not self.spec.max_pairs:
+                counts = " and ".join(f"{len(own)} {name}" for name, own in found[subject].items())
+                self.problems.append(
+                    f"The validation subject {subject} has {counts} scans, not one of each. "
+                    "Check the keys validation and subject."
+                )
+        if not self.spec.max_pairs:
+            return pairs
+        chosen = _spread(list(pairs), min(self.spec.max_pairs, len(found) // PEOPLE_PER_PAIR))
+        if found and not chosen:
+            logger.warning(
+                "Nobody is held out for validation: that takes %d people or more, and one of them "
+                "with exactly one scan in each domain.",
+                PEOPLE_PER_PAIR,
+            )
+        return {subject: pairs[subject] for subject in chosen}
 
     def source(self, scan: Scan) -> Source:
         return Source(self._name(scan), scan.read)
+
+    def _subject(self, item: Scan | Unusable) -> str:
+        match = self.spec.subject.search(self._name(item))
+        return match[0] if match else ""
+
+    def _other_case(self, pattern: str) -> str:
+        """Windows and macOS take T1 for t1, so folders made there often differ by case alone."""
+        first = pattern.partition("/")[0]
+        names = [entry.name for entry in self.root.glob("*") if entry.name.lower() == first.lower()]
+        return f", but there is {names[0]}: case matters" if names and first not in names else ""
 
     def _name(self, item: Scan | Unusable) -> str:
         return Path(os.path.relpath(item.path, self.root)).as_posix()

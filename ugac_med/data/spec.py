@@ -1,11 +1,20 @@
 """The data spec: a YAML file that says which scans make each domain."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ugac_med.errors import UserError
 from ugac_med.validation import describe
@@ -49,6 +58,7 @@ class DomainSpec(_Section):
     select: Literal["contrast", "all"] = "contrast"
     intensity: Intensity | None = None
     validation: Patterns = []
+    max_scans: int | None = Field(default=None, ge=1)
 
 
 class DataSpec(_Section):
@@ -56,11 +66,19 @@ class DataSpec(_Section):
     root: Path = Path()
     domains: dict[str, DomainSpec]
     subject: re.Pattern[str] = re.compile(r"[^/]+$")
+    max_pairs: int | None = Field(default=None, ge=1)
+
+    @field_validator("root", mode="before")
+    @classmethod
+    def _with_slashes(cls, root: object) -> object:
+        return root.replace("\\", "/") if isinstance(root, str) else root
 
     @model_validator(mode="before")
     @classmethod
     def _check_format(cls, content: Any) -> Any:
-        version = str(content.get("format")) if isinstance(content, dict) else ""
+        if not isinstance(content, dict):
+            raise ValueError("it must hold the keys format and domains, each as key: value")
+        version = str(content.get("format"))
         if version.isdecimal() and int(version) > FORMAT:
             raise ValueError(f"it has format {version}, which needs a newer ugac-med")
         return content
@@ -74,6 +92,8 @@ class DataSpec(_Section):
                 raise ValueError(f"the domain name {name!r} must be letters and digits alone")
         if len({bool(domain.validation) for domain in self.domains.values()}) > 1:
             raise ValueError("validation needs pairs: give it for both domains, or for neither")
+        if self.max_pairs and not any(domain.validation for domain in self.domains.values()):
+            raise ValueError("max_pairs chooses among the validation scans, but there are none")
         return self
 
 
@@ -83,8 +103,8 @@ def folder_spec(root: Path, domains: list[str]) -> DataSpec:
     return DataSpec(format=FORMAT, root=root, domains=folders)
 
 
-def read_spec(path: Path) -> DataSpec:
-    """The checked spec, with its root taken relative to the file."""
+def read_spec(path: Path, root: Path | None = None) -> DataSpec:
+    """The checked spec. Its own root is relative to the file, and `root` replaces it."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"The data spec {path} is over the limit of 1 MB. Is it a YAML file?")
@@ -92,12 +112,31 @@ def read_spec(path: Path) -> DataSpec:
     except OSError as error:
         raise UserError(f"The data spec {path} cannot be read: {error.strerror}.") from error
     except yaml.YAMLError as error:
-        cause = " ".join(str(error).split())
-        raise UserError(f"The data spec {path} is not valid YAML in UTF-8: {cause}") from error
+        raise UserError(f"The data spec {path} is not valid YAML: {_cause(error)}.") from error
     except ValidationError as error:
         keys = [*DataSpec.model_fields, *DomainSpec.model_fields, *Intensity.model_fields]
         raise UserError(f"In the data spec {path}: {describe(error, keys)}.") from error
-    return spec.model_copy(update={"root": path.parent / spec.root.expanduser()})
+    # Path.expanduser raises on an unknown user; this leaves a missing folder to be named later.
+    own_root = path.parent / os.path.expanduser(spec.root)  # noqa: PTH111
+    return spec.model_copy(update={"root": root or own_root})
+
+
+def _cause(error: yaml.YAMLError) -> str:
+    """With the way out, for the mistakes that are hard to see or that YAML names obscurely."""
+    if isinstance(error, yaml.reader.ReaderError):
+        return "it is not text in UTF-8"
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return str(error)
+    cause = f"line {error.problem_mark.line + 1}: {error.problem}"
+    text = error.problem_mark.buffer or ""
+    if found := re.search(r"(?m)^[^#\n]*\xa0", text):
+        line = text.count("\n", 0, found.start()) + 1
+        return f"{cause}. Line {line} has a no-break space: type a plain one"
+    if "'\\t'" in cause:
+        return f"{cause}. Use spaces, not tabs"
+    if "alias" in str(error):
+        return f"{cause}. Put a pattern that starts with * in quotes"
+    return cause
 
 
 class _TextLoader(yaml.BaseLoader):
