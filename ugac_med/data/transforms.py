@@ -83,6 +83,8 @@ class ScaleIntensity(Transform):
     ) -> None:
         if (method, window is None) not in (("head_mean", True), ("window", False)):
             raise ValueError("method is head_mean without a window, or window with one")
+        if window is not None and (len(window) != 2 or window[0] >= window[1]):
+            raise ValueError("window is two numbers, the lower one first")
         self.window = window
         # A value v on the model's scale is `zero + unit * v` in the domain's own units.
         self.zero = window[0] if window else 0.0
@@ -94,6 +96,10 @@ class ScaleIntensity(Transform):
             return "those of the training scans, within {:g} to {:g}".format(*self.window)
         return "multiples of the mean intensity inside the head"
 
+    def in_own_units(self, values: np.ndarray) -> np.ndarray:
+        """From the model's scale to the range that `units` states."""
+        return self.zero + self.unit * values.clip(0, WINDOW_TOP if self.window else None)
+
     def __call__(self, image: MetaTensor) -> MetaTensor:
         if self.window:
             return ((image - self.zero) / self.unit).clamp(0, WINDOW_TOP)  # type: ignore[return-value]
@@ -101,5 +107,7 @@ class ScaleIntensity(Transform):
         head = head_mask(voxels)
         # Air is below zero in scans that were normalised before, to z-scores or to −1 … 1.
         air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0)
-        mean = float(voxels[head].mean(dtype=np.float64)) - air
+        tissue = voxels[head] - air
+        # One corrupt voxel could outweigh all the others.
+        mean = float(tissue.clip(max=BRIGHTEST * np.quantile(tissue, 0.99)).mean(dtype=np.float64))
         return ((image - air) / mean).clamp(0, BRIGHTEST)  # type: ignore[return-value]

@@ -40,7 +40,10 @@ def build_preprocessing(blueprints: list[Blueprint]) -> Preprocessing:
 
 
 def _locate(target: str, base: type[Part]) -> type[Part]:
-    found = pydoc.locate(target)
+    try:
+        found = pydoc.locate(target)
+    except pydoc.ErrorDuringImport as error:
+        raise UserError(f"{target} cannot be imported: {error.value}.") from error
     if not (isinstance(found, type) and issubclass(found, base)):
         raise UserError(
             f"{target} is not a class of the kind {base.__name__} that can be imported here. "

@@ -40,7 +40,13 @@ class Model:
 
     def network(self, index: int) -> nn.Module:
         generator = build(self.generator, nn.Module)
-        generator.load_state_dict(self.weights[index])
+        try:
+            generator.load_state_dict(self.weights[index])
+        except RuntimeError as error:
+            raise UserError(
+                f"The model's weights do not fit {self.generator['_target_']} as it is here. "
+                "Use the version of ugac-med that trained it."
+            ) from error
         return generator.eval()
 
     def save(self, path: Path) -> None:
@@ -48,7 +54,11 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        return cls(**storage.load(path, "model", FORMAT))
+        content = storage.load(path, "model", FORMAT)
+        try:
+            return cls(**content)
+        except TypeError as error:
+            raise UserError(f"{path} does not hold the parts of a ugac-med model.") from error
 
 
 def locate(model: str | Path | None) -> Path:

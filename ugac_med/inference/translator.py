@@ -123,7 +123,7 @@ class Translator:
         def restored(channel: int) -> np.ndarray:
             return self._preprocessing.restore(outputs[:, channel], prepared)
 
-        maps = {"translation": self._output.zero + self._output.unit * restored(0).clip(0)}
+        maps = {"translation": self._output.in_own_units(restored(0))}
         warnings = volume.warnings
         if self._model.uncertainty:
             scale, shape = self._output.unit * restored(1), restored(2)

@@ -1,0 +1,56 @@
+"""Models that need no training."""
+
+import torch
+from torch import nn
+
+from tests.data.builders import CONFIG, blueprint, preprocessing_blueprints
+from ugac_med.inference.blueprint import build
+from ugac_med.inference.model_file import Model
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.inference.translator import Translator
+from ugac_med.model.hardware import Hardware
+
+
+class Echo(nn.Module):
+    """Gives its input back, so that the right output is known in every voxel."""
+
+    def __init__(self, gain=1.0):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, slices):
+        return torch.cat([self.gain * slices, 0.01 + slices, 0.6 + slices / 2], dim=1)
+
+
+def echo_model(gain=1.0, **changes):
+    generator = blueprint({"_target_": f"{__name__}.Echo", "gain": gain})
+    return _model(generator, [{}, {}], changes)
+
+
+def random_model(**changes):
+    """The shipped generator, amplified: as initialised, it is too flat to show any fault."""
+    torch.manual_seed(0)
+    generator = blueprint(CONFIG["generator"], widths=[8, 8, 8], neighbours=1)
+    networks = [build(generator, nn.Module) for _ in range(2)]
+    with torch.no_grad():
+        for network in networks:
+            for head in (network.image_head, network.scale_head, network.shape_head):
+                list(head.parameters())[-2].mul_(20)
+    return _model(generator, [network.state_dict() for network in networks], changes)
+
+
+def translator(model, direction="t1_to_t2", precision="float32"):
+    return Translator(model, direction, Hardware.choose("cpu", precision), SliceInferer())
+
+
+def _model(generator, weights, changes):
+    parts = {
+        "domains": ["t1", "t2"],
+        "generator": generator,
+        "preprocessing": [preprocessing_blueprints()] * 2,
+        "weights": weights,
+        "uncertainty": True,
+        "simulated": False,
+        "training": {"recipe": "ugac"},
+    }
+    return Model(**parts | changes)

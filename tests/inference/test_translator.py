@@ -1,0 +1,179 @@
+import itertools
+import math
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from nibabel.affines import from_matvec
+from scipy import stats
+from scipy.spatial.transform import Rotation
+
+from tests.data.builders import blob, preprocessing_blueprints, simulated
+from tests.inference.models import echo_model, random_model, translator
+from ugac_med import ScanError, UserError
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.model.hardware import Hardware
+
+KINDS = ("translation", "scale", "shape", "uncertainty")
+AXIS_ORDERS = [
+    np.column_stack([axes, flips])
+    for axes in itertools.permutations(range(3))
+    for flips in itertools.product((1, -1), repeat=3)
+]
+GRIDS = {
+    "the model's own": ((0, 0, 0), (0.9375, 0.9375, 1.2)),
+    "fine and thick": ((12, -7, 20), (0.45, 0.6, 5.0)),
+    "coarse": ((0, 0, 180), (2.0, 1.7, 1.0)),
+    "sagittal": ((5, 95, 80), (1.0, 1.1, 1.6)),
+    "halfway between two axes": ((45, 0, 0), (1.3, 1.1, 1.2)),
+    "doubly oblique": ((40, 38, 47), (1.3, 1.1, 1.2)),
+}
+each_precision = pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+
+
+def affine_of(degrees, spacing):
+    rotation = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
+    return from_matvec(rotation * spacing, (-31.5, 17.25, 4.0))
+
+
+def head():
+    """Oblique, anisotropic and of odd size."""
+    voxels = simulated(0, "t1").voxels[1::2, 2::2, 6:11][:47]
+    return nib.Nifti1Image(voxels, affine_of((10, -6, 15), (1.1, 0.8, 4.0)))
+
+
+def difference(image, reference):
+    ours, theirs = (nib.as_closest_canonical(one).get_fdata() for one in (image, reference))
+    return np.abs(ours - theirs).mean() / np.abs(theirs).mean()
+
+
+@pytest.mark.parametrize("grid", GRIDS)
+def test_anatomy_stays_in_its_voxels(grid):
+    indices = np.indices((45, 39, 33))
+    distance = np.linalg.norm(indices.T - (19, 23, 14), axis=-1).T
+    voxels = np.exp(-(distance**2) / 60).astype(np.float32)
+    window = preprocessing_blueprints(method="window", window=[0, 1])
+    model = echo_model(preprocessing=[window, window])
+    result = translator(model).translate(nib.Nifti1Image(voxels, affine_of(*GRIDS[grid])))
+    output = result.translation.get_fdata()
+    np.testing.assert_allclose(output, voxels, atol=0.05)
+    centres = [(indices * v).sum(axis=(1, 2, 3)) / v.sum() for v in (output, voxels)]
+    np.testing.assert_allclose(*centres, atol=0.02)
+
+
+@pytest.mark.parametrize("image_type", [nib.Nifti1Image, nib.Nifti2Image])
+def test_outputs_have_the_geometry_of_the_input(image_type):
+    affine = np.diag([1e-3, 1e-3, 1e-3, 1]) @ head().affine
+    image = image_type(head().get_fdata().astype(np.int16)[..., None], affine)
+    image.set_qform(affine, code="scanner")
+    image.set_sform(affine, code="mni")
+    image.header.set_xyzt_units("meter")
+    result = translator(random_model()).translate(image)
+    for output in (getattr(result, kind) for kind in KINDS):
+        assert (output.shape, output.get_data_dtype()) == (image.shape, np.float32)
+        np.testing.assert_equal(output.get_qform(coded=True), image.get_qform(coded=True))
+        np.testing.assert_equal(output.get_sform(coded=True), image.get_sform(coded=True))
+        assert output.header.get_xyzt_units()[0] == "meter"
+
+
+@each_precision
+def test_all_48_axis_orders_give_the_same_outputs(precision):
+    model, image = translator(random_model(), precision=precision), head()
+    reference = model.translate(image)
+    for order in AXIS_ORDERS:
+        result = model.translate(image.as_reoriented(order))
+        for kind in KINDS:
+            assert difference(getattr(result, kind), getattr(reference, kind)) < 0.005, order
+
+
+def test_the_random_model_would_show_a_mirrored_axis():
+    model, image = translator(random_model()), head()
+    mirrored = model.translate(nib.Nifti1Image(image.dataobj[::-1], image.affine)).translation
+    mirrored_back = nib.Nifti1Image(mirrored.dataobj[::-1], image.affine)
+    assert difference(mirrored_back, model.translate(image).translation) > 0.02
+
+
+@each_precision
+@pytest.mark.parametrize("gain", [1e4, 1e-6])
+def test_brightness_does_not_matter(precision, gain):
+    model, image = translator(random_model(), precision=precision), head()
+    reference = model.translate(image)
+    result = model.translate(nib.Nifti1Image(image.dataobj * gain, image.affine))
+    for kind in KINDS:
+        assert difference(getattr(result, kind), getattr(reference, kind)) < 0.005
+
+
+@each_precision
+def test_sigma_agrees_with_a_positive_scale_and_shape_in_every_voxel(precision):
+    result = translator(random_model(), precision=precision).translate(head())
+    scale, shape = result.scale.get_fdata(), result.shape.get_fdata()
+    assert min(scale.min(), shape.min()) > 0
+    assert np.ptp(shape) > 0.1
+    expected = stats.gennorm(shape, scale=scale).std()
+    np.testing.assert_allclose(result.uncertainty.get_fdata(), expected, rtol=1e-4)
+
+
+def test_a_window_gives_outputs_in_the_units_and_range_of_the_target():
+    windows = [preprocessing_blueprints(method="window", window=w) for w in ([0, 600], [-50, 150])]
+    model = translator(echo_model(gain=2.0, preprocessing=windows))
+    voxels = blob()
+    result = model.translate(nib.Nifti1Image(voxels, affine_of(*GRIDS["the model's own"])))
+    expected = np.minimum(-50 + 2 * voxels / 3, 150)
+    np.testing.assert_allclose(result.translation.get_fdata(), expected, atol=1e-3)
+    np.testing.assert_allclose(result.scale.get_fdata(), 1 + voxels / 3, rtol=1e-5)
+    assert "-50 to 150" in model.provenance["units"]
+
+
+def test_each_direction_has_its_own_generator():
+    model = random_model()
+    swapped = random_model(weights=model.weights[::-1])
+    backward = translator(model, "t2_to_t1").translate(head()).translation
+    assert difference(translator(swapped).translate(head()).translation, backward) == 0
+    assert difference(translator(model).translate(head()).translation, backward) > 0.02
+
+
+def test_an_unknown_direction_names_the_known_ones():
+    with pytest.raises(UserError, match=r"t1_to_t2\. Use mr_to_ct or ct_to_mr"):
+        translator(echo_model(domains=["mr", "ct"]))
+
+
+def test_a_model_without_uncertainty_says_so():
+    result = translator(echo_model(uncertainty=False)).translate(head())
+    assert list(result.volumes) == ["translation"]
+    assert (result.scale, result.shape, result.uncertainty) == (None, None, None)
+    assert any("without uncertainty" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("is_simulated", [False, True])
+def test_a_simulated_model_cannot_pass_for_a_real_one(is_simulated):
+    model = translator(echo_model(simulated=is_simulated))
+    result = model.translate(head())
+    assert any("simulated" in warning for warning in result.warnings) == is_simulated
+    assert result.trust == ("review" if is_simulated else "ok")
+    assert model.provenance["model"]["simulated"] == is_simulated
+
+
+def test_a_nan_voxel_gives_a_warning_and_finite_outputs():
+    voxels = head().get_fdata()
+    voxels[20, 20, 2] = np.nan
+    result = translator(random_model()).translate(nib.Nifti1Image(voxels, head().affine))
+    assert all(np.isfinite(result.volumes[kind].voxels).all() for kind in KINDS)
+    assert any("NaN" in warning for warning in result.warnings)
+
+
+def test_values_that_are_not_finite_are_never_returned():
+    with pytest.raises(ScanError, match="not finite"):
+        translator(echo_model(gain=math.inf)).translate(head())
+
+
+@pytest.mark.parametrize("batch_size", [1, 3, 50])
+def test_each_slice_comes_with_its_neighbours_and_the_ends_repeat(batch_size):
+    network = torch.nn.Identity()
+    network.neighbours = 1
+    slices = torch.arange(4.0)[:, None, None].expand(4, 2, 2)
+    inferer, hardware = SliceInferer(batch_size), Hardware.choose("cpu", "float32")
+    stacks = inferer(slices, network, hardware)[..., 0, 0]
+    assert stacks.tolist() == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 3]]
+    picked = inferer(slices, network, hardware, which=torch.tensor([3, 1]))[..., 0, 0]
+    assert picked.tolist() == [[2, 3, 3], [0, 1, 2]]
