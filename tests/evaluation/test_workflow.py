@@ -117,7 +117,7 @@ def test_registration_failures_and_warnings_are_told(done):
     assert registered == {FORMULA: False, MARKUP: True}
     assert "registered rigidly: 1 of 2" in done.printed
     assert "Left out: broken" in done.printed
-    assert "Meier/run: The model was trained on simulated heads" in done.printed
+    assert re.search(r"Meier/run: .* simulated heads .* \(all subjects\)", done.printed)
 
 
 def test_names_stay_text(done):

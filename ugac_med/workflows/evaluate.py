@@ -93,7 +93,7 @@ class _Session:
         self.scored: list[Scored] = []
         self.views: dict[str, Views] = {}
         self.measured: dict[str, dict[str, Measurement]] = defaultdict(dict)
-        self.warnings: dict[str, None] = {}
+        self.warnings: dict[str, list[str]] = defaultdict(list)  # the subjects of each sentence
 
     def run(self, subjects: Sequence[Subject]) -> list[str]:
         """Returns why subjects failed. They count for no model, so that the means compare."""
@@ -114,7 +114,7 @@ class _Session:
             seed=self.seed,
             subjects=self.scored,
             left_out=left_out,
-            warnings=list(self.warnings),
+            warnings=[f"{text} ({self._listed(names)})" for text, names in self.warnings.items()],
             models=[
                 summarise(name, translator.provenance, self.measured[name], self.seed)
                 for name, translator in self.translators.items()
@@ -122,31 +122,38 @@ class _Session:
             floors=[summarise(name, None, self.measured[name], self.seed) for name in (COPY, FLAT)],
         )
 
+    def _listed(self, names: list[str]) -> str:
+        return "all subjects" if all(s.name in names for s in self.scored) else ", ".join(names)
+
     def _add(self, subject: Subject, tick: Callable[[], object]) -> None:
-        source, target = self._read(subject.source), self._read(subject.target)
+        source, target = (self._read(subject, scan) for scan in (subject.source, subject.target))
         # A T1 shows the scalp best, and both directions are then scored on the same voxels.
         pair = Pair.of(source, target, outline_of_target=self.first.target.lower() == "t1")
-        results = {name: self._measure(name, pair, tick) for name in self.translators}
+        results = {name: self._measure(name, subject, pair, tick) for name in self.translators}
         self.views[subject.name] = Views.of(pair, results)
         for name, result in (results | measure_floors(pair)).items():
             self.measured[name][subject.name] = result
         paths = subject.source.name, subject.target.name
         self.scored.append(Scored(subject.name, *paths, pair.registered))
 
-    def _read(self, scan: Source) -> Volume:
+    def _read(self, subject: Subject, scan: Source) -> Volume:
         try:
             volume = scan.read()
         except ScanError as error:
             raise ScanError(f"{scan.name}: {error}") from error
-        self.warnings.update(dict.fromkeys(f"{scan.name}: {text}" for text in volume.warnings))
+        for text in volume.warnings:
+            self.warnings[f"{scan.name}: {text}"].append(subject.name)
         return volume
 
-    def _measure(self, name: str, pair: Pair, tick: Callable[[], object]) -> Measurement:
+    def _measure(
+        self, name: str, subject: Subject, pair: Pair, tick: Callable[[], object]
+    ) -> Measurement:
         def translate(volume: Volume) -> dict[str, Volume]:
             translation = self.translators[name].translate_volume(volume)
             if volume is pair.source:  # spoiled scans are meant to look wrong
-                own = (text for text in translation.warnings if text not in volume.warnings)
-                self.warnings.update(dict.fromkeys(f"{name}: {text}" for text in own))
+                for text in translation.warnings:
+                    if text not in volume.warnings:
+                        self.warnings[f"{name}: {text}"].append(subject.name)
             tick()
             return translation.volumes
 
