@@ -58,6 +58,7 @@ def _parser() -> _Parser:
     add("--model", metavar="RUN", help="a training run (default: the shipped model)")
     add("--direction", help="t1_to_t2 (default) or t2_to_t1")
     add("--select", help="contrast (default) skips scans of other contrasts; all does not")
+    add("--epistemic", metavar="N", help="N passes with dropout, for epistemic and total maps")
     add("--dicom", action="store_true", help="also write DICOM series for DICOM inputs")
     add("--pseudonymise", action="store_true", help="write neutral names, and a separate key")
     add("--no-report", dest="report", action="store_false", help="write no report.html")
@@ -80,6 +81,23 @@ def _parser() -> _Parser:
         "--tracking_uri", metavar="URI", help="default: MLFLOW_TRACKING_URI, or sqlite:///mlflow.db"
     )
     _add_bundle_options(add)
+
+    add = command(_evaluate, "measure accuracy, calibration and robustness against real pairs")
+    add("pairs", metavar="PAIRS", type=Path, help="a folder with t1/ and t2/, or a data spec")
+    add("output_dir", metavar="OUT", type=Path)
+    add("--model", dest="models", metavar="RUN", action="append", help="repeat it to compare")
+    add("--direction", help="t1_to_t2 (default) or t2_to_t1")
+    add("--no-robustness", dest="robustness", action="store_false", help="skip the perturbations")
+    add("--seed", type=int)
+    add("--device", help="auto (default), cpu or cuda")
+    add("--tracking_uri", metavar="URI")
+
+    add = command(_calibrate, "fit the width of the intervals to a site's own pairs")
+    add("pairs", metavar="PAIRS", type=Path, help="a folder with t1/ and t2/, or a data spec")
+    add("--model", metavar="RUN", type=Path, help="a training run (default: the shipped model)")
+    add("--output_dir", metavar="NEW", type=Path, help="for the calibrated copy of the model")
+    add("--in_place", action="store_true", help="store the calibration in RUN instead")
+    add("--device", help="auto (default), cpu or cuda")
 
     add = command(_report, "build a batch's report again, from its outputs")
     add("output_dir", metavar="OUT", type=Path)
@@ -141,6 +159,20 @@ def _train(**options: Any) -> int:
     from ugac_med.workflows.train import train
 
     train(_bundle("train", options), started)
+    return 0
+
+
+def _evaluate(**options: Any) -> int:
+    from ugac_med.workflows.evaluate import evaluate
+
+    evaluate(**options)
+    return 0
+
+
+def _calibrate(**options: Any) -> int:
+    from ugac_med.workflows.calibrate import calibrate
+
+    calibrate(**options)
     return 0
 
 

@@ -52,5 +52,6 @@ def _model(generator, weights, changes):
         "uncertainty": True,
         "simulated": False,
         "training": {"recipe": "ugac"},
+        "seen": [{"height_mm": 1000.0}] * 2,
     }
     return Model(**parts | changes)

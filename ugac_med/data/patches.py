@@ -56,7 +56,8 @@ class RandomPatches(Randomizable, Transform):
     def _patch(self, example: Example, reach: int) -> Tensor:
         head, anchor = example
         z, y, x = head.centres[self.R.randint(len(head.centres))]
-        zoom = self.R.uniform(*self.zoom_range) if self.R.rand() < self.zoom_share else 1
+        least, most = self.zoom_range
+        zoom = self.R.uniform(least, most) if self.R.rand() < self.zoom_share else 1
         side = round(self.size * zoom)
         top, left = (centre - side // 2 + self.R.randint(4) for centre in (y, x))
         depths = np.arange(z - reach, z + reach + 1).clip(0, len(head.slices) - 1)

@@ -1,6 +1,6 @@
 """The model file: both generators, and all that is needed to use them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,8 @@ class Model:
         uncertainty: whether α and β were trained.
         simulated: whether it has seen simulated heads alone.
         training: the recipe, steps, seed, data fingerprint and versions.
+        seen: the greatest value of each trust signal among the training scans. Empty until the
+            training is finished.
     """
 
     domains: list[str]
@@ -32,6 +34,7 @@ class Model:
     uncertainty: bool
     simulated: bool
     training: dict[str, Any]
+    seen: list[dict[str, float]] = field(default_factory=list)
 
     @property
     def directions(self) -> list[str]:

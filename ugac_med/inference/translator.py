@@ -11,8 +11,13 @@ import numpy as np
 import torch
 
 from ugac_med import __version__
+from ugac_med.data.head import head_mask
+from ugac_med.data.preprocessing import Prepared
 from ugac_med.errors import ScanError, UserError
+from ugac_med.inference import trust
 from ugac_med.inference.blueprint import build_preprocessing
+from ugac_med.inference.calibration import Calibration, Correction
+from ugac_med.inference.epistemic import Epistemic
 from ugac_med.inference.model_file import SHIPPED, Model, locate
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.io.nifti import from_image, to_image
@@ -21,6 +26,7 @@ from ugac_med.model.hardware import Hardware
 from ugac_med.volume import Volume
 
 SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."
+UNFINISHED = "The model's training has not finished, so nothing says how far to trust it."
 NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
 
 
@@ -51,6 +57,16 @@ class Translation:
         """σ, in the translation's units."""
         return self._image("uncertainty")
 
+    @property
+    def epistemic(self) -> nib.Nifti1Image | None:
+        """The standard deviation of passes with dropout, if they were asked for."""
+        return self._image("epistemic")
+
+    @property
+    def total(self) -> nib.Nifti1Image | None:
+        """√(σ² + epistemic²)."""
+        return self._image("total")
+
     def _image(self, kind: str) -> nib.Nifti1Image | None:
         return to_image(self.volumes[kind]) if kind in self.volumes else None
 
@@ -65,6 +81,8 @@ class Translator:
         hardware: Hardware,
         inferer: SliceInferer,
         identity: dict[str, str] | None = None,
+        correction: Correction | None = None,
+        epistemic: int = 0,
     ) -> None:
         if direction not in model.directions:
             choices = " or ".join(model.directions)
@@ -76,8 +94,10 @@ class Translator:
         self._identity = identity or {}
         self._preprocessing = build_preprocessing(model.preprocessing[index])
         self._output = build_preprocessing(model.preprocessing[1 - index]).intensity
-        self._network = model.network(index).to(hardware.device)
-        self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network, self._back = (hardware.place(model.network(i)) for i in (index, 1 - index))
+        self._seen = model.seen[index] if model.seen else None
+        self._correction = correction
+        self._epistemic = Epistemic(self._network, epistemic) if epistemic else None
 
     @classmethod
     def load(
@@ -87,9 +107,16 @@ class Translator:
         *,
         device: str = "auto",
         precision: str = "auto",
+        epistemic: int = 0,
+        calibrated: bool = True,
         inferer: SliceInferer | None = None,
     ) -> "Translator":
-        """Open a training run, or by default the shipped model, from its first domain."""
+        """Open a training run, or by default the shipped model, from its first domain.
+
+        Args:
+            epistemic: the number of further passes with dropout, for `epistemic` and `total`.
+            calibrated: whether to apply the calibration beside the weights, if there is one.
+        """
         hardware = Hardware.choose(device, precision)
         path = locate(model)
         loaded = Model.load(path)
@@ -98,14 +125,22 @@ class Translator:
             "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         }
         direction = direction or loaded.directions[0]
-        return cls(loaded, direction, hardware, inferer or SliceInferer(), identity)
+        corrections = Calibration.load(path, identity["sha256"]).directions if calibrated else {}
+        correction = corrections.get(direction)
+        inferer = inferer or SliceInferer()
+        return cls(loaded, direction, hardware, inferer, identity, correction, epistemic)
 
     @property
     def provenance(self) -> dict[str, Any]:
         model = self._model
         return {
             "model": {**self._identity, "simulated": model.simulated, **model.training},
-            "settings": {"direction": self.direction, "hardware": str(self._hardware)},
+            "settings": {
+                "direction": self.direction,
+                "hardware": str(self._hardware),
+                "epistemic": self._epistemic.passes if self._epistemic else 0,
+                "calibration": self._correction and self._correction.model_dump(),
+            },
             "units": self._output.units,
             "versions": versions(),
         }
@@ -126,16 +161,36 @@ class Translator:
         maps = {"translation": self._output.in_own_units(restored(0))}
         warnings = volume.warnings
         if self._model.uncertainty:
-            scale, shape = self._output.unit * restored(1), restored(2)
+            factor = self._correction.factor if self._correction else 1.0
+            scale, shape = factor * self._output.unit * restored(1), restored(2)
             # From the resampled α and β, so that the three agree in every voxel.
             sigma = GeneralizedGaussian(torch.from_numpy(scale), torch.from_numpy(shape)).sigma
             maps |= {"scale": scale, "shape": shape, "uncertainty": sigma.numpy()}
         else:
             warnings += (NO_UNCERTAINTY,)
-        if self._model.simulated:
-            warnings += (SIMULATED,)
+        if self._epistemic:
+            spread = self._epistemic.sigma(
+                lambda network: self._inferer(prepared.slices, network, self._hardware)[:, 0],
+                centre=outputs[:, 0],
+            )
+            maps["epistemic"] = self._output.unit * self._preprocessing.restore(spread, prepared)
+            if self._model.uncertainty:
+                maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
+        verdict = self._judge(prepared)
         volumes = {kind: volume.with_voxels(voxels) for kind, voxels in maps.items()}
-        return Translation(volumes, warnings, "review" if self._model.simulated else "ok")
+        return Translation(
+            volumes, warnings + verdict.reasons, "review" if verdict.review else "ok"
+        )
+
+    def _judge(self, prepared: Prepared) -> trust.Verdict:
+        if self._model.simulated:
+            return trust.Verdict(True, (SIMULATED,))
+        if self._seen is None:
+            return trust.Verdict(True, (UNFINISHED,))
+        slices, networks = prepared.slices, (self._network, self._back)
+        head, thickness = head_mask(slices.numpy().T).T, prepared.spacing[2]
+        signals = trust.measure(slices, head, thickness, *networks, self._inferer, self._hardware)
+        return trust.judge(signals, self._seen, self.source)
 
 
 def versions() -> dict[str, str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from torch import nn
 
 from ugac_med.errors import UserError
 
@@ -26,6 +27,9 @@ class Hardware:
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(device) else "float32"
         return cls(torch.device(device), getattr(torch, precision))
+
+    def place(self, network: nn.Module) -> nn.Module:
+        return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)

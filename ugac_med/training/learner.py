@@ -34,9 +34,7 @@ class Learner:
     ) -> None:
         self.objective, self.averaging = objective, averaging
         self.generators, self.discriminators = (
-            nn.ModuleList([make(), make()]).to(
-                objective.hardware.device, memory_format=torch.channels_last
-            )
+            nn.ModuleList(objective.hardware.place(make()) for _ in range(2))
             for make in (generator, discriminator)
         )
         self.averaged = deepcopy(self.generators).eval().requires_grad_(False)
@@ -48,7 +46,7 @@ class Learner:
     ) -> list[dict[str, Tensor]]:
         """Update the generators, then the discriminators. Gives the figures of each direction."""
         objective, recipe = self.objective, self.objective.recipe
-        round_trip = progress >= recipe.cycle_from
+        round_trip = recipe.has_round_trip(number, progress)
         self._set_learning_rate(number, progress)
 
         self.discriminators.requires_grad_(False)

@@ -1,7 +1,6 @@
 """What a training tells its user: losses, pictures, warnings and validation scores."""
 
 import logging
-import time
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -34,7 +33,13 @@ class Monitor:
         self.directions = [f"{first}_to_{second}", f"{second}_to_{first}"]
         self.probes = [Probe.of(cohort.heads[d][0], cohort.heads[1 - d][0]) for d in (0, 1)]
         try:
-            self.pairs = [[Pair.of(p[d], p[1 - d]) for p in cohort.pairs] for d in (0, 1)]
+            self.pairs = [
+                [
+                    Pair.of(p[d], p[1 - d], outline_of_target=name.lower() == "t1")
+                    for p in cohort.pairs
+                ]
+                for d, name in enumerate((second, first))
+            ]
         except ScanError as error:
             raise UserError(f"A validation pair cannot be used: {error}") from error
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
@@ -60,12 +65,11 @@ class Monitor:
         self._figures.clear()
         self._steps, self._waiting, self._working = 0, 0.0, 0.0
 
-    def review(self, model: Model, step: int, *, judge: bool) -> float:
-        """Picture and score a model, and if `judge` is set, warn of failures. Gives its seconds."""
-        started = time.monotonic()
+    def review(self, model: Model, step: int, *, judge: bool) -> None:
+        """Picture and score a model, and if `judge` is set, warn of failures."""
         rows = {}
         for index, (direction, probe) in enumerate(zip(self.directions, self.probes, strict=True)):
-            network = model.network(index).to(self.hardware.device)
+            network = self.hardware.place(model.network(index))
             slices = torch.from_numpy(probe.head.slices)
             outputs = self.inferer(slices, network, self.hardware, probe.which)
             rows[direction] = _row(probe.slices[SLICES // 2], outputs[SLICES // 2], model)
@@ -76,7 +80,6 @@ class Monitor:
         path = self.folder / f"step_{step:07d}.png"
         save_grid(rows, f"step {step}" + (", simulated heads" if model.simulated else ""), path)
         self.tracker.artifact(path, "pictures")
-        return time.monotonic() - started
 
     def _warn(self, direction: str, failures: list[str], step: int) -> None:
         for failure in failures:

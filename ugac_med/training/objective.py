@@ -54,8 +54,9 @@ class Objective:
             losses["cycle"] = self._cycle_loss(source, translations, back)
             with self.hardware.autocast():
                 losses["adversarial"] = least_squares(discriminator(translation), real=True)
-        if self.recipe.structure:
-            losses["structure"] = self.structure_loss(translation, source)
+            # Not earlier: a copy satisfies it too, and would win before the contrast is learnt.
+            if self.recipe.structure:
+                losses["structure"] = self.structure_loss(translation, source)
         if self.recipe.anchored:
             known, anchor = patches.anchor.isfinite().float(), patches.anchor.nan_to_num()
             residual = translation - anchor

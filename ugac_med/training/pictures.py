@@ -14,7 +14,7 @@ STYLES = {
     "translation": ("gray", 0, 2.5),
     "scale α": ("magma", 0, 0.8),
     "shape β": ("viridis", 0.5, 2.5),
-    "uncertainty σ": ("magma", 0, 0.8),
+    "uncertainty σ": ("magma", 0, 1.2),
 }
 
 

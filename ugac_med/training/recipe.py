@@ -2,7 +2,15 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 Progress = Annotated[float, Field(ge=0, lt=1)]
 
@@ -15,8 +23,11 @@ class Recipe(BaseModel):
         anchor: L1 against the anchor.
         error: L_αβ of the residual against the anchor, which trains α and β.
         cycle_noise: the greatest σ of the noise between the two legs of a round trip.
-        cycle_from: until then, only the anchors teach.
+        cycle_from: until then, only the anchors teach. That is the opening.
+        opening_steps: the opening, and the registrations in it, are fitted into as many steps if
+            that is shorter.
         registrations: when anchors are made. The first are affine, the later ones deformable.
+        steps_between_registrations: the least. The generators must learn enough to guide the next.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -31,11 +42,20 @@ class Recipe(BaseModel):
     sharpness: NonNegativeFloat = 0
     cycle_noise: NonNegativeFloat = 0
     cycle_from: Progress = 0
+    opening_steps: PositiveInt = 3600
     registrations: tuple[Progress, ...] = ()
+    steps_between_registrations: PositiveInt = 300
 
     @property
     def anchored(self) -> bool:
         return bool(self.registrations)
+
+    def moment(self, step: int, progress: float) -> float:
+        """Where the training stands, to compare with `cycle_from` and `registrations`."""
+        return max(progress, self.cycle_from * min(1, step / self.opening_steps))
+
+    def has_round_trip(self, step: int, progress: float) -> bool:
+        return self.moment(step, progress) >= self.cycle_from
 
     @model_validator(mode="after")
     def _check_anchors(self) -> Self:

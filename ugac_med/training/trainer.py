@@ -28,10 +28,9 @@ from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 from ugac_med.training.monitor import Monitor
+from ugac_med.training.ranges import signals_seen
 
 LOG_EVERY_STEPS = 50
-# A round is skipped when the generators have learnt too little since the last to guide it.
-LEAST_STEPS_BETWEEN_ROUNDS = 25
 ROUND_SHARE = 0.12  # the most that one round may take of a budget in minutes
 JUDGE_FROM = 0.25  # earlier than this, every training looks like a failure
 BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
@@ -69,7 +68,7 @@ class UgacTrainer(Trainer):
         steps = count(checkpoint.step)
         super().__init__(self.hardware.device, 1, steps, epoch_length=sys.maxsize, decollate=False)
         self.logger.disabled = True  # Ignite would repeat each error that passes through it
-        self.plan, self.budget, self.checkpoint = run, run.budget, checkpoint
+        self.plan, self.budget, self.checkpoint, self.cohort = run, run.budget, checkpoint, cohort
         self.learner, self.patches, self.anchors, self.monitor = learner, patches, anchors, monitor
         self.examples = [[Example(head) for head in heads] for heads in cohort.heads]
         if checkpoint.learner:
@@ -78,6 +77,7 @@ class UgacTrainer(Trainer):
             anchors.restore(checkpoint.anchors)
             self.examples = anchors.examples()
         self._reviews_done = int(self.progress * run.reviews)
+        self._seen: list[dict[str, float]] = []
         self._saved_at = time.monotonic()
         self._interrupted = threading.Event()
         self.add_event_handler(Events.ITERATION_STARTED, self._renew_anchors_if_due)
@@ -111,7 +111,7 @@ class UgacTrainer(Trainer):
         torch.manual_seed(seed)
         self.patches.set_random_state(seed)
         # A round trip needs the neighbours of the neighbours.
-        legs = 2 if progress >= self.recipe.cycle_from else 1
+        legs = 2 if self.recipe.has_round_trip(number, progress) else 1
         reach = legs * neighbours_of(self.learner.generators[0])
         batch = [
             Patches(*(part.to(self.hardware.device) for part in self.patches(examples, reach)))
@@ -136,16 +136,16 @@ class UgacTrainer(Trainer):
         if (due := int(progress * self.plan.reviews)) > self._reviews_done:
             self._reviews_done = due
             if step >= LOG_EVERY_STEPS:
-                seconds = self.monitor.review(self._model(), step, judge=progress >= JUDGE_FROM)
-                self.budget.reserve = 1 + seconds
+                self._review()
         self._save_if_due()
 
     def _renew_anchors_if_due(self) -> None:
-        state, moments = self.checkpoint, self.recipe.registrations
-        due = sum(moment <= self.progress for moment in moments)
+        state, recipe = self.checkpoint, self.recipe
+        now = recipe.moment(state.step, self.progress)
+        due = sum(moment <= now for moment in recipe.registrations)
         if due <= state.next_round:
             return
-        if state.next_round and state.step - state.round_step < LEAST_STEPS_BETWEEN_ROUNDS:
+        if state.next_round and state.step - state.round_step < recipe.steps_between_registrations:
             return
         number = due - 1 if state.next_round else 0
         self._save()  # the round's files belong to these very weights
@@ -166,9 +166,16 @@ class UgacTrainer(Trainer):
         network = self.learner.averaged[domain]
         return self.monitor.inferer(slices, network, self.hardware, which)[:, 0]
 
+    def _review(self) -> None:
+        """The training ends with one of these, so each tells the budget how long they take."""
+        started, model = time.monotonic(), self._model()
+        self.monitor.review(model, self.checkpoint.step, judge=self.progress >= JUDGE_FROM)
+        self._seen = signals_seen(model, self.cohort, self.hardware)
+        self.budget.reserve = 1 + time.monotonic() - started
+
     def _finish(self) -> None:
         self.monitor.log_means(self.checkpoint.step)
-        self.monitor.review(self._model(), self.checkpoint.step, judge=True)
+        self._review()
         self.checkpoint.finished, self.checkpoint.anchors = True, {}
         self._save()
         remove(self.anchors.folder)
@@ -199,7 +206,8 @@ class UgacTrainer(Trainer):
         ]
         state, model = self.checkpoint, self.plan.model
         training = model.training | {"steps": state.step, "finished": state.finished}
-        return replace(model, weights=weights, training=training)
+        seen = self._seen if state.finished else []
+        return replace(model, weights=weights, training=training, seen=seen)
 
     def _check_finite(self) -> None:
         if not self.learner.is_finite():

@@ -34,8 +34,7 @@ class Probe:
 
     @classmethod
     def of(cls, head: Head, partner: Head) -> "Probe":
-        which = np.linspace(0.3, 0.8, SLICES) * (len(head.slices) - 1)
-        which = which.round().astype(np.int64)
+        which = (np.linspace(0.3, 0.8, SLICES) * len(head.slices)).astype(np.int64)
         try:
             with one_thread_each():
                 reference = warp(partner, head, register_affine(head, partner, seed=0))[which]

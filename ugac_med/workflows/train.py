@@ -73,8 +73,7 @@ def train(bundle: Bundle, started: float) -> Path:
         options.max_steps = bundle[f"default_steps::{kind}"]
     preprocessing = {d: _preprocessing(bundle, sources.intensity[d]) for d in sources.training}
     settings = _settings(bundle, options, learner.objective.recipe, preprocessing)
-    if earlier := Checkpoint.load(folder):
-        earlier.check_settings(settings, folder)
+    _earlier_checkpoint(folder, settings)  # wrong settings need not wait for the scans
     cohort = load_cohort(sources, {d: build_preprocessing(p) for d, p in preprocessing.items()})
 
     with _claim(folder), logging_redirect_tqdm():
@@ -141,8 +140,7 @@ def _learner(bundle: Bundle, options: Options) -> Learner:
 def _sources(options: Options) -> Sources:
     root = options.dataset_dir and options.dataset_dir.expanduser()
     if options.data_spec:
-        spec = read_spec(options.data_spec.expanduser())
-        return find_sources(spec.model_copy(update={"root": root or spec.root}))
+        return find_sources(read_spec(options.data_spec.expanduser(), root))
     if root:
         return find_sources(folder_spec(root, options.domains))
     logger.warning("No data was given: training on simulated heads. Such a model is for trials.")
@@ -180,9 +178,17 @@ def _description(options: Options, cohort: Cohort) -> dict[str, Any]:
     }
 
 
+def _earlier_checkpoint(folder: Path, settings: dict[str, Any]) -> Checkpoint | None:
+    """None unless the run has made progress: one that could not start may try other settings."""
+    checkpoint = Checkpoint.load(folder)
+    if checkpoint is None or not (checkpoint.step or any(folder.glob("anchors/*.pt"))):
+        return None
+    checkpoint.check_settings(settings, folder)
+    return checkpoint
+
+
 def _checkpoint(folder: Path, settings: dict[str, Any], cohort: Cohort) -> Checkpoint:
-    if checkpoint := Checkpoint.load(folder):
-        checkpoint.check_settings(settings, folder)
+    if checkpoint := _earlier_checkpoint(folder, settings):
         checkpoint.check_data(cohort.digests, folder)
         if not checkpoint.finished:
             logger.info("The run in %s is resuming from step %d.", folder, checkpoint.step)

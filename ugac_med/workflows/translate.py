@@ -18,6 +18,7 @@ class Options(BaseModel):
     select: str
     device: str
     precision: str
+    epistemic: int
     dicom: bool
     pseudonymise: bool
     report: bool
@@ -33,6 +34,7 @@ def translate(bundle: Bundle) -> int:
         options.direction,
         device=options.device,
         precision=options.precision,
+        epistemic=options.epistemic,
         inferer=bundle["inferer"],
     )
     summary = run_batch(

@@ -1,0 +1,37 @@
+# The PyTorch build, as arguments to pip install. The README lists the choices.
+TORCH ?= torch==2.13.0
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint test-tools
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/ugac-med demo demo
+
+test: .venv/installed-dev test-tools
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# A DICOM validator and a browser. Without them, the tests that need them are skipped and say so.
+test-tools:
+	@command -v dciodvfy >/dev/null && command -v chromedriver >/dev/null \
+	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq \
+	     && apt-get install -qq -y dicom3tools chromium chromium-driver >/dev/null; } \
+	|| echo "To run every test, install dicom3tools, chromium and chromium-driver."

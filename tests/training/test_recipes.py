@@ -1,0 +1,155 @@
+import json
+import time
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from tests.runs import SMALL, ugac_med, write_heads
+from ugac_med import Translator
+from ugac_med.data.patches import Patches
+from ugac_med.data.simulation import simulate_head
+from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.pairs import Pair
+from ugac_med.model.discriminator import PatchDiscriminator
+from ugac_med.model.generator import Generator
+from ugac_med.model.hardware import Hardware
+from ugac_med.model.losses import SharpnessLoss, StructureLoss
+from ugac_med.training.budget import Budget
+from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.objective import Objective
+from ugac_med.training.recipe import Recipe
+from ugac_med.workflows.bundle import Bundle
+
+
+@pytest.fixture
+def train(heads, tracking_uri, tmp_path):
+    def run(**options):
+        places = {
+            "dataset_dir": heads,
+            "tracking_uri": tracking_uri,
+            "output_dir": tmp_path / "run",
+        }
+        return ugac_med("train", **SMALL | places | options)
+
+    return run
+
+
+def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
+    smaller = {"generator::widths": "[16,24,24]", "patches::size": 32, "reviews": 1}
+    options = {"recipes::anchored::registrations": "[0,0.2]", "tracking_uri": tracking_uri}
+    assert ugac_med("train", max_steps=600, output_dir=tmp_path, **smaller, **options) == 0
+    assert "simulated heads" in caplog.text
+    for source, target in (("t1", "t2"), ("t2", "t1")):
+        pair = Pair.of(simulate_head(50, source), simulate_head(50, target))
+        result = Translator.load(tmp_path, f"{source}_to_{target}").translate_volume(pair.source)
+        ours, copy = scores(pair, result.volumes), scores(pair, {"translation": pair.source})
+        assert ours["psnr"] > copy["psnr"] + 3
+        assert ours["ssim"] > copy["ssim"] + 0.2
+        assert ours["cover90"] > 0.75
+        assert result.trust == "review"
+        assert any("simulated" in warning for warning in result.warnings)
+
+
+def one_direction(name):
+    torch.manual_seed(0)
+    recipe = Bundle.shipped("train", {}).options(Recipe, f"recipes::{name}")
+    hardware = Hardware.choose("cpu", "float32")
+    objective = Objective(recipe, lambda x: x, StructureLoss(), SharpnessLoss(), hardware)
+    there, back = (Generator((8, 8), 0, 1, 0.0) for _ in range(2))
+    judge = PatchDiscriminator((8, 8))
+    patches = Patches(torch.rand(2, 1, 32, 32), torch.rand(2, 1, 32, 32))
+    patches.anchor[0, :, :10] = torch.nan
+    losses = objective(patches, there, back, judge, round_trip=True).losses
+    return objective, losses, patches, there, back, judge
+
+
+@pytest.mark.parametrize("name", ["ugac", "cyclegan"])
+@torch.no_grad()
+def test_the_textbook_recipes_are_the_published_objective(name):
+    objective, losses, patches, there, back, judge = one_direction(name)
+    translation = there(patches.source)[:, :1]
+    returned, scale, shape = back(translation).split(1, dim=1)
+    if name == "cyclegan":
+        scale = shape = 1
+    cycle = -stats.gennorm.logpdf(returned - patches.source, shape, scale=scale).mean() - np.log(2)
+    adversarial = ((judge(translation) - 1) ** 2).mean().item()
+    assert objective.total(losses).item() == pytest.approx(10 * cycle + 2 * adversarial, rel=1e-4)
+
+
+def test_anchored_learns_scale_and_shape_from_the_anchor_alone():
+    _, losses, _, there, back, _ = one_direction("anchored")
+
+    def moves(loss, head):
+        weights = list(head.parameters())
+        gradients = torch.autograd.grad(loss, weights, retain_graph=True, materialize_grads=True)
+        return any(gradient.any() for gradient in gradients)
+
+    assert all(loss.isfinite() for loss in losses.values())
+    assert moves(losses["error"], there.scale_head)
+    assert moves(losses["error"], there.shape_head)
+    assert not moves(losses["error"], there.image_head)
+    assert moves(losses["cycle"], back.image_head)
+    assert not moves(losses["cycle"], back.scale_head)
+    assert not moves(losses["cycle"], back.shape_head)
+
+
+def test_cyclegan_writes_no_uncertainty_and_says_so(train, heads, tmp_path):
+    assert train(recipe="cyclegan", max_steps=2) == 0
+    assert ugac_med("translate", heads / "t1", tmp_path / "out", model=tmp_path / "run") == 0
+    item = json.loads((tmp_path / "out" / "manifest.json").read_text())["items"][0]
+    assert list(item["outputs"]) == ["translation"]
+    assert any("without uncertainty" in warning for warning in item["warnings"])
+
+
+@pytest.mark.parametrize("budget", [{"max_steps": 1}, {"max_minutes": 0.0001}])
+def test_the_smallest_budget_still_gives_a_model(train, budget, tmp_path):
+    assert train(**budget) == 0
+    assert Checkpoint.load(tmp_path / "run").step == 1
+    assert Translator.load(tmp_path / "run").provenance["model"]["finished"]
+
+
+def test_neighbours_and_a_cascade_train(train, tmp_path):
+    assert train(max_steps=4, **{"generator::neighbours": 1, "generator::cascade": 2}) == 0
+    weights = Checkpoint.load(tmp_path / "run").learner["averaged"]
+    assert weights["0.stem.0.weight"].shape[1] == 3
+    assert any(key.startswith("0.backbone.1.") for key in weights)
+
+
+def test_a_long_budget_does_not_lengthen_the_opening():
+    recipe = Bundle.shipped("train", {}).options(Recipe, "recipes::anchored")
+    assert not recipe.has_round_trip(recipe.opening_steps - 1, progress=0.01)
+    assert recipe.has_round_trip(recipe.opening_steps, progress=0.01)
+    assert recipe.has_round_trip(5, progress=recipe.cycle_from)
+
+
+def test_time_spent_before_a_resume_counts():
+    budget = Budget(max_steps=100, max_minutes=1000, started=time.monotonic() - 30_000)
+    assert budget.progress(step=10) == pytest.approx(0.5, abs=0.01)
+    assert budget.progress(step=80) == 0.8
+
+
+def spoil(path):
+    """A block of noise in place of the head."""
+    image = nib.load(path, mmap=False)
+    voxels = np.zeros(image.shape, np.float32)
+    voxels[30:60, 10:100] = np.random.default_rng(0).uniform(1, 2, (30, 90, image.shape[2]))
+    nib.save(nib.Nifti1Image(voxels, image.affine), path)
+
+
+def test_a_scan_that_fits_no_partner_is_dropped_by_name(train, tmp_path, caplog):
+    data = write_heads(tmp_path / "data", t1=(0, 1), t2=(2, 3))
+    spoil(data / "t2" / "person3.nii")
+    assert train(dataset_dir=data, max_steps=1) == 0
+    (warning,) = (line for line in caplog.messages if line.startswith("Dropped"))
+    assert "t2/person3.nii" in warning
+
+
+def test_impossible_anchoring_names_the_other_recipe(train, tmp_path, capsys):
+    data = write_heads(tmp_path / "data", t1=(0,), t2=(2,))
+    spoil(data / "t2" / "person2.nii")
+    assert train(dataset_dir=data, max_steps=1) == 2
+    assert "--recipe ugac" in capsys.readouterr().err
+    assert train(dataset_dir=data, max_steps=1, recipe="ugac") == 0

@@ -1,0 +1,129 @@
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from tests.runs import SMALL, bundle_command, same_weights, ugac_med, write_heads
+from ugac_med.inference.model_file import Model
+from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.learner import Learner
+
+PLAN = SMALL | {
+    "max_steps": 90,
+    "recipes::anchored::registrations": "[0,0.4]",
+    "recipes::anchored::steps_between_registrations": 10,
+}
+
+
+@pytest.fixture(scope="module")
+def plan(heads, tracking_uri):
+    return PLAN | {"dataset_dir": heads, "tracking_uri": tracking_uri}
+
+
+@pytest.fixture(scope="module")
+def unbroken(plan, tmp_path_factory):
+    run = tmp_path_factory.mktemp("unbroken")
+    assert ugac_med("train", **plan, output_dir=run) == 0
+    return run
+
+
+def stop_when(reached, stop_signal, **options):
+    process = subprocess.Popen(bundle_command("training", **options), stderr=subprocess.PIPE)
+    while not reached():
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.005)
+    process.send_signal(stop_signal)
+    return process.communicate()[1].decode(), process.returncode
+
+
+def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbroken, tmp_path):
+    def in_round(number):
+        return lambda: any(tmp_path.glob(f"anchors/round{number}-*"))
+
+    def past(step):
+        return lambda: Checkpoint.load(tmp_path).step >= step
+
+    options = plan | {"output_dir": tmp_path, "checkpoint_seconds": 0.1}
+    stop_when(in_round(0), signal.SIGKILL, **options)
+    run_id = Checkpoint.load(tmp_path).run_id
+    client = MlflowClient(plan["tracking_uri"])
+
+    log, status = stop_when(past(1), signal.SIGINT, **options)
+    assert status == 130
+    assert "resuming from step 0" in log
+    assert "same command again resumes" in log
+    assert "Traceback" not in log
+    assert client.get_run(run_id).info.status == "KILLED"
+
+    stop_when(in_round(1), signal.SIGKILL, **options)
+    stop_when(past(50), signal.SIGKILL, **options)
+    assert not Checkpoint.load(tmp_path).finished
+    assert ugac_med("train", **options) == 0
+    assert same_weights(tmp_path, unbroken)
+    assert Checkpoint.load(tmp_path).run_id == run_id
+    assert client.get_run(run_id).info.status == "FINISHED"
+    assert not (tmp_path / "anchors").exists()
+
+
+def test_another_seed_gives_other_weights(plan, unbroken, tmp_path):
+    assert ugac_med("train", **plan, output_dir=tmp_path, seed=1) == 0
+    assert not same_weights(tmp_path, unbroken)
+
+
+def test_a_finished_run_is_left_alone_even_if_its_data_moved(plan, unbroken, tmp_path, caplog):
+    before = {path: path.stat().st_mtime_ns for path in unbroken.rglob("*.p*")}
+    moved = shutil.copytree(plan["dataset_dir"], tmp_path / "moved")
+    assert ugac_med("train", **plan | {"dataset_dir": moved}, output_dir=unbroken) == 0
+    assert "left alone" in caplog.text
+    assert before == {path: path.stat().st_mtime_ns for path in unbroken.rglob("*.p*")}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"max_steps": 91}, "max_steps was 90 and is now 91"),
+        ({"patches::count": 3}, "patches.count was 2 and is now 3"),
+        ({"generator::dropout": 0.5}, "generator.dropout"),
+        ({"recipes::anchored::cycle": 7}, "recipes.anchored.cycle"),
+    ],
+)
+def test_changed_settings_are_refused_by_name(plan, unbroken, change, message, capsys):
+    assert ugac_med("train", **plan | change, output_dir=unbroken) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_changed_data_is_refused_by_name(plan, unbroken, tmp_path, capsys):
+    write_heads(tmp_path, t1=(0, 9), t2=(2, 3, 5))
+    (tmp_path / "t1" / "person9.nii").rename(tmp_path / "t1" / "person1.nii")
+    assert ugac_med("train", **plan | {"dataset_dir": tmp_path}, output_dir=unbroken) == 2
+    line = capsys.readouterr().err
+    assert "t1/person1.nii (t1 training) has changed" in line
+    assert "t2/person4.nii (t2 training) is gone" in line
+    assert "t2/person5.nii (t2 training) is new" in line
+
+
+def test_a_second_training_in_one_folder_is_refused(plan, tmp_path, capsys):
+    with FileLock(tmp_path / ".lock"):
+        assert ugac_med("train", **plan, output_dir=tmp_path) == 2
+    assert "Another training" in capsys.readouterr().err
+
+
+def test_a_loss_that_is_not_finite_leaves_the_good_weights(plan, tmp_path, monkeypatch, capsys):
+    step = Learner.step
+
+    def poisoned(self, batch, number, progress):
+        if number == 5:
+            batch[0].source.fill_(float("nan"))
+        return step(self, batch, number, progress)
+
+    monkeypatch.setattr(Learner, "step", poisoned)
+    assert ugac_med("train", **plan, recipe="ugac", output_dir=tmp_path, checkpoint_seconds=0) == 2
+    assert "no longer finite" in capsys.readouterr().err
+    checkpoint, model = Checkpoint.load(tmp_path), Model.load(tmp_path / "model.pt")
+    assert checkpoint.step == model.training["steps"] == 5
+    assert all(value.isfinite().all() for weights in model.weights for value in weights.values())
+    assert MlflowClient(plan["tracking_uri"]).get_run(checkpoint.run_id).info.status == "FAILED"

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from ugac_med.data.cohort import Head
+from ugac_med.data.preprocessing import Preprocessing
+from ugac_med.data.simulation import simulate_head
+from ugac_med.training.watch import Probe
+from ugac_med.workflows.bundle import Bundle
+
+
+@pytest.fixture(scope="module")
+def case():
+    preprocessing = Preprocessing(Bundle.shipped("train", {})["preprocessing"])
+    head, partner = (
+        Head.of("", simulate_head(number, contrast), preprocessing)
+        for number, contrast in ((0, "t1"), (1, "t2"))
+    )
+    probe = Probe.of(head, partner)
+    # T2 is bright where T1 is dark.
+    return probe, np.where(head.mask[probe.which.numpy()], 2.5 - 1.5 * probe.slices, 0)
+
+
+def test_the_right_contrast_passes(case):
+    probe, plausible = case
+    assert probe.failures(plausible) == []
+
+
+def test_each_known_failure_is_named(case):
+    probe, plausible = case
+    assert "copy" in probe.failures(1.1 * probe.slices)
+    assert "inverted" in probe.failures(3 - plausible)
+    assert probe.failures(1 + 0.01 * plausible) == ["collapse"]

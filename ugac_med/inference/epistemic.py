@@ -1,0 +1,38 @@
+"""The model's doubt about its own weights: the spread of passes with dropout on."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from ugac_med.errors import UserError
+
+DROPOUTS = (nn.Dropout, nn.Dropout2d)
+MAX_PASSES = 1000
+
+
+class Epistemic:
+    def __init__(self, network: nn.Module, passes: int) -> None:
+        if not 2 <= passes <= MAX_PASSES:
+            raise UserError(f"--epistemic takes from 2 to {MAX_PASSES} passes, not {passes}.")
+        self.network, self.passes = deepcopy(network), passes
+        layers = [m for m in self.network.modules() if isinstance(m, DROPOUTS) and m.p > 0]
+        if not layers:
+            raise UserError(
+                "The model was trained without dropout, so it has no epistemic uncertainty. "
+                "Leave out --epistemic, or train with --generator::dropout 0.1."
+            )
+        for layer in layers:
+            layer.train()
+
+    def sigma(self, translate: Callable[[nn.Module], Tensor], centre: Tensor) -> Tensor:
+        """The standard deviation of the passes. Sums are taken about `centre`, for precision."""
+        total, squares = torch.zeros_like(centre), torch.zeros_like(centre)
+        with torch.random.fork_rng():  # the same scan always gives the same map
+            torch.manual_seed(0)
+            for _ in range(self.passes):
+                difference = translate(self.network) - centre
+                total += difference
+                squares += difference**2
+        return ((squares - total**2 / self.passes) / (self.passes - 1)).clamp_min(0).sqrt()

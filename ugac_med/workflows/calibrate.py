@@ -1,0 +1,100 @@
+"""`ugac-med calibrate`: fit the width of the intervals to a site's own pairs."""
+
+import shutil
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from ugac_med.batch.output_dir import writing_to
+from ugac_med.batch.terminal import printable
+from ugac_med.errors import ScanError, UserError
+from ugac_med.evaluation.calibration import Fit, error_ratios
+from ugac_med.evaluation.pairs import Pair
+from ugac_med.evaluation.subjects import find_subjects
+from ugac_med.inference.calibration import Calibration, Correction
+from ugac_med.inference.model_file import FILE_NAME, SHIPPED, Model, locate
+from ugac_med.inference.translator import Translator
+from ugac_med.io.atomic import atomic_path
+
+
+def calibrate(
+    pairs: Path,
+    model: Path | None = None,
+    output_dir: Path | None = None,
+    *,
+    in_place: bool = False,
+    device: str = "auto",
+) -> None:
+    """Both directions are calibrated. Unless `in_place`, the result is a copy of the model."""
+    source = locate(model)
+    destination = _destination(source, output_dir, in_place)
+    loaded = Model.load(source)
+    if not loaded.uncertainty:
+        raise UserError("The model has no uncertainty to calibrate. Use another recipe's model.")
+    corrections = {}
+    for direction in loaded.directions:
+        translator = Translator.load(source, direction, device=device, calibrated=False)
+        ratios = _ratios_by_subject(pairs, translator)
+        fit = Fit.of(list(ratios.values()))
+        corrections[direction] = Correction(factor=fit.factor, subjects=len(ratios))
+        _print(direction, list(ratios), fit)
+    sha256 = translator.provenance["model"]["sha256"]
+    with writing_to(destination.parent):
+        # The calibration first: a copy of the weights without it would pass for calibrated.
+        Calibration(model_sha256=sha256, directions=corrections).save(destination)
+        if not destination.exists():
+            with atomic_path(destination) as temporary:
+                shutil.copyfile(source, temporary)
+    shown = destination.parent if destination.name == FILE_NAME else destination
+    print(printable(f"Translate with --model {shown}"))
+
+
+def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
+    """The model file beside which the calibration goes."""
+    shipped = source.resolve() == SHIPPED.resolve()
+    if in_place:
+        if shipped:
+            raise UserError("The installed model is never changed. Give --output_dir instead.")
+        if output_dir:
+            raise UserError("Give --in_place or --output_dir, not both.")
+        return source
+    run = Path("runs", "shipped") if shipped else source.absolute().parent
+    destination = (output_dir or Path(f"{run}_calibrated")).expanduser() / FILE_NAME
+    if destination.exists():
+        raise UserError(
+            f"{destination.parent} holds a model already. Choose another --output_dir, or give "
+            "that one as --model, with --in_place."
+        )
+    return destination
+
+
+def _ratios_by_subject(pairs: Path, translator: Translator) -> dict[str, np.ndarray]:
+    subjects, left_out = find_subjects(pairs, translator.source, translator.target)
+    ratios = {}
+    for subject in subjects:
+        try:
+            scans = subject.source.read(), subject.target.read()
+            pair = Pair.of(*scans, outline_of_target=translator.target.lower() == "t1")
+            volumes = translator.translate_volume(pair.source).volumes
+            ratios[subject.name] = error_ratios(pair, volumes)
+        except ScanError as error:
+            left_out.append(f"{subject.name}: {error}")
+    for reason in left_out:
+        print(printable(f"Left out: {reason}"))
+    if len(ratios) < 2:
+        raise UserError(
+            f"{pairs} has {len(ratios)} usable pairs. Give at least 2, so that each can check "
+            "a factor that was fitted without it."
+        )
+    return ratios
+
+
+def _print(direction: str, names: list[str], fit: Fit) -> None:
+    rows = [*zip(map(printable, names), fit.before, fit.left_out, strict=True)]
+    rows.append(("mean", fmean(fit.before), fmean(fit.left_out)))
+    width = max(len(name) for name, _, _ in rows)
+    print(f"{direction}: α and σ are multiplied by {fit.factor:.3f}. The 90 % interval holds:")
+    print(f"  {'':{width}}  before  after, fitted on the others")
+    for name, before, after in rows:
+        print(f"  {name:{width}}  {before:6.3f}  {after:5.3f}")
