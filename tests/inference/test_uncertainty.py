@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -13,6 +14,7 @@ from ugac_med.evaluation.calibration import Fit
 from ugac_med.inference.model_file import SHIPPED, Model
 from ugac_med.inference.trust import judge
 
+REAL_PAIRS = Path(__file__).parents[3] / "shared" / "ixi" / "val"
 SEEN = {"round_trip": 0.1, "sigma": 0.3, "height_mm": 95.0}
 
 
@@ -42,6 +44,16 @@ def test_the_shipped_model_doubts_pure_noise():
     result = Translator.load().translate(nib.Nifti1Image(noise, np.eye(4)))
     assert result.trust == "review"
     assert any("training scan" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("direction", ["t1_to_t2", "t2_to_t1"])
+def test_the_shipped_model_tells_real_scans_of_the_wrong_contrast(direction):
+    if not REAL_PAIRS.is_dir():
+        pytest.skip(f"there are no real scans in {REAL_PAIRS}")
+    translator = Translator.load(direction=direction)
+    for contrast, trust in ((translator.source, "ok"), (translator.target, "review")):
+        image = nib.load(min((REAL_PAIRS / contrast).iterdir())).slicer[:, :, 10:70:6]
+        assert translator.translate(image).trust == trust
 
 
 def test_epistemic_adds_two_maps_and_changes_no_other(pairs, tmp_path):

@@ -37,7 +37,8 @@ def test_monai_shows_a_mistyped_option_as_one_line(tmp_path):
     command = bundle_command("training", max_stpes=5)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2
-    (line,) = done.stderr.splitlines()
+    *before, line = done.stderr.splitlines()
+    assert all("UserWarning" in text or "create_workflow" in text for text in before)  # MONAI's
     assert "--max_stpes (did you mean --max_steps?)" in line
     assert not list(tmp_path.iterdir())
 

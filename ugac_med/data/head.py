@@ -6,6 +6,7 @@ from scipy import ndimage
 from ugac_med.errors import ScanError
 
 BLOCK = 4  # the outline is found on blocks of pixels, which averages noise away
+SCALP_PIXELS = 16
 TISSUE_LEVEL = 0.25  # of the way from air to typical tissue
 
 
@@ -27,6 +28,12 @@ def head_mask(voxels: np.ndarray) -> np.ndarray:
     solid = (sizes >= 0.02 * sizes.max())[labels]
     filled = _between(solid, axis=0) & _between(solid, axis=1)
     return filled.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:width, :height]
+
+
+def inner_head(mask: np.ndarray) -> np.ndarray:
+    """A (Z, Y, X) mask less the scalp and skull, which look alike in every contrast."""
+    inner = ndimage.minimum_filter(mask, 2 * SCALP_PIXELS, mode="constant", axes=(1, 2))
+    return inner if inner.any() else mask
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:

@@ -37,15 +37,23 @@ class RandomPatches(Randomizable, Transform):
         zoom_share: the share that shows a wider field, shrunk to `size`. An anchor's error in
             position shrinks with it, so these patches teach sharp edges.
         zoom_range: how many times wider that field is.
+        gain: a patch and its anchor get one gain, whose logarithm lies within ± this. Two scans of
+            one person share the coil's uneven gain, which another person's anchor cannot teach.
     """
 
     def __init__(
-        self, count: int, size: int, zoom_share: float, zoom_range: Sequence[float]
+        self,
+        count: int,
+        size: int,
+        zoom_share: float,
+        zoom_range: Sequence[float],
+        gain: float = 0.0,
     ) -> None:
         if count < 1 or size < SMALLEST_PATCH:
             raise ValueError(f"count must be at least 1, and size at least {SMALLEST_PATCH}")
         self.count, self.size = count, size
         self.zoom_share, self.zoom_range = zoom_share, zoom_range
+        self.gain = gain
 
     def __call__(self, examples: Sequence[Example], reach: int = 0) -> Patches:
         """`reach` is the number of slices to take on each side of the middle one."""
@@ -72,4 +80,5 @@ class RandomPatches(Randomizable, Transform):
             channel[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
         if side != self.size:
             patch = functional.interpolate(patch, self.size, mode="bilinear")
+        patch *= float(np.exp(self.R.uniform(-self.gain, self.gain)))
         return patch.flip(-1) if self.R.rand() < 0.5 else patch

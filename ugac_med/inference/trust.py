@@ -2,21 +2,51 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ugac_med.data.head import inner_head
 from ugac_med.inference.slices import SliceInferer, neighbours_of
 from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
 
 SAMPLED_SLICES = 6
 WIDE_SLICE = 0.7  # of the largest area of head in a slice: leaves out the vertex and the neck
-# How far past the greatest value among the training scans a signal may go.
-MARGINS = {"round_trip": 1.5, "sigma": 1.3, "height_mm": 1.2}
+GRAIN_PIXELS = 2
+TINY = 0.01  # of the head's mean
 
 Signals = dict[str, float]
+
+
+class Limit(NamedTuple):
+    """A signal may reach `margin` times its greatest value among the training scans."""
+
+    margin: float
+    reason: str
+    review: bool = True
+
+
+OTHER_CONTRAST = "Its intensities are unlike those of every {name} in training: is it a {name}?"
+LIMITS = {
+    "bright_tail": Limit(1.5, OTHER_CONTRAST),
+    "dark_tail": Limit(2.0, OTHER_CONTRAST),
+    "grain": Limit(2.0, "It is {times:.1f} times as grainy as any training scan."),
+    "round_trip": Limit(
+        1.5,
+        "Translated there and back, it differs from itself {times:.1f} times as much as any "
+        "training scan. Look for noise and artefacts.",
+    ),
+    "sigma": Limit(1.3, "Its uncertainty is {times:.1f} times that of any training scan."),
+    "height_mm": Limit(
+        1.2,
+        "It covers {value:.0f} mm from foot to head, and the training scans at most {most:.0f} mm, "
+        "so part of it lies outside what the model saw.",
+        review=False,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +81,7 @@ def measure(
     def typical(values: Tensor) -> float:
         return ((values * inside).sum(dim=(1, 2)) / inside.sum(dim=(1, 2))).quantile(0.5).item()
 
-    return {
+    return _appearance(slices[which].numpy(), inside.numpy()) | {
         "round_trip": typical((returned - slices[which]).abs()),
         "sigma": typical(GeneralizedGaussian(outputs[middles, 1], outputs[middles, 2]).sigma),
         "height_mm": float(np.count_nonzero(areas) * thickness_mm),
@@ -65,20 +95,24 @@ def greatest(scans: Iterable[Signals]) -> Signals:
 
 def judge(signals: Signals, seen: Mapping[str, float], contrast: str) -> Verdict:
     """`seen` has the greatest value of some signals among the training scans."""
-    times = {name: signals[name] / most for name, most in seen.items()}
-    beyond = {name for name, ratio in times.items() if ratio > MARGINS[name]}
-    reasons = []
-    if "round_trip" in beyond:
-        reasons.append(
-            f"Translated there and back, it differs from itself {times['round_trip']:.1f} times as "
-            f"much as any training scan. Check that it is a {contrast} head, and for artefacts."
+    reasons = {
+        name: limit.reason.format(
+            times=signals[name] / seen[name], value=signals[name], most=seen[name], name=contrast
         )
-    if "sigma" in beyond:
-        reasons.append(f"Its uncertainty is {times['sigma']:.1f} times that of any training scan.")
-    review = bool(reasons)
-    if "height_mm" in beyond:
-        reasons.append(
-            f"It covers {signals['height_mm']:.0f} mm from foot to head, and the training scans at "
-            f"most {seen['height_mm']:.0f} mm, so part of it lies outside what the model saw."
-        )
-    return Verdict(review, tuple(reasons))
+        for name, limit in LIMITS.items()
+        if name in seen and signals[name] > limit.margin * seen[name]
+    }
+    return Verdict(any(LIMITS[name].review for name in reasons), tuple(reasons.values()))
+
+
+def _appearance(slices: np.ndarray, head: np.ndarray) -> Signals:
+    """Signals that need no network. A network can carry the wrong contrast there and back."""
+    inner = inner_head(head)
+    # The commonest tissue lies at the bright end in a T1, and at the dark end in a T2.
+    levels = np.quantile(slices[inner], np.linspace(0.05, 0.95, 19))
+    densest = int(np.argmin(levels[6:] - levels[:-6]))
+    low, peak, high = levels[[0, densest + 3, -1]]
+    skew = float((high - peak + TINY) / (peak - low + TINY))
+    steps = (slices - np.roll(slices, GRAIN_PIXELS, axis=2))[inner]
+    grain = float((np.mean(steps**2) + TINY**2) / (2 * slices[inner].var() + TINY**2))
+    return {"bright_tail": skew, "dark_tail": 1 / skew, "grain": grain}

@@ -1,4 +1,4 @@
-"""Losses that compare local structure, on (B, 1, H, W) patches."""
+"""Losses that compare neighbourhoods of pixels, on (B, 1, H, W) patches."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,11 @@ from torch.nn import functional
 
 def mean_where(values: Tensor, weight: Tensor) -> Tensor:
     return (values * weight).sum() / weight.sum().clamp_min(1)
+
+
+def level_loss(residual: Tensor, block: int = 8) -> Tensor:
+    """The squared mean over blocks. L1 alone learns the median, too dark for fluid and fat."""
+    return functional.avg_pool2d(residual, block).square().mean()
 
 
 @dataclass(frozen=True)

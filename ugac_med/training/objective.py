@@ -11,7 +11,7 @@ from ugac_med.inference.slices import neighbours_of
 from ugac_med.model.discriminator import least_squares
 from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
-from ugac_med.model.losses import mean_where
+from ugac_med.model.losses import level_loss, mean_where
 from ugac_med.training.recipe import Recipe
 
 # Air has a tiny α, which would give its residuals most of the gradient.
@@ -61,6 +61,7 @@ class Objective:
             known, anchor = patches.anchor.isfinite().float(), patches.anchor.nan_to_num()
             residual = translation - anchor
             losses["anchor"] = mean_where(residual.abs(), known)
+            losses["level"] = level_loss(residual * known)
             if self.recipe.uncertainty:
                 # Detached, or the image would give up wherever α is large.
                 losses["error"] = mean_where(errors.loss(residual.detach()), known)

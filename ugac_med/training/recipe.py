@@ -37,6 +37,7 @@ class Recipe(BaseModel):
     adversarial: NonNegativeFloat
     uncertainty: bool = True
     anchor: NonNegativeFloat = 0
+    level: NonNegativeFloat = 0
     error: NonNegativeFloat = 0
     structure: NonNegativeFloat = 0
     sharpness: NonNegativeFloat = 0
@@ -60,8 +61,8 @@ class Recipe(BaseModel):
     @model_validator(mode="after")
     def _check_anchors(self) -> Self:
         if not self.anchored:
-            if self.anchor or self.error or self.sharpness or self.cycle_from:
-                raise ValueError("anchor, error, sharpness and cycle_from need registrations")
+            if self.anchor or self.level or self.error or self.sharpness or self.cycle_from:
+                raise ValueError("the losses on anchors, and cycle_from, need registrations")
         elif self.registrations[0] or list(self.registrations) != sorted(set(self.registrations)):
             raise ValueError("registrations must start at 0 and rise")
         elif self.uncertainty and not self.error:

@@ -7,13 +7,13 @@ import torch
 from scipy import ndimage
 
 from ugac_med.data.cohort import Head
+from ugac_med.data.head import inner_head
 from ugac_med.data.registration import RegistrationError, one_thread_each, register_affine, warp
 
 SLICES = 6
 COPY_CORRELATION = 0.9
 COLLAPSED_SPREAD = 0.2  # of the spread within a real scan
 INVERTED_CORRELATION = -0.05
-SCALP_PIXELS = 16  # heads match at the scalp in any contrast, so only the inside tells
 MISFIT_PIXELS = 2.0  # the blur that forgives an affine registration
 
 WARNINGS = {
@@ -49,9 +49,7 @@ class Probe:
 
     def failures(self, translation: np.ndarray) -> list[str]:
         """The keys of WARNINGS that fit this translation of the slices."""
-        head = self.head.mask[self.which.numpy()]
-        inside = ndimage.minimum_filter(head, (1, 2 * SCALP_PIXELS, 2 * SCALP_PIXELS))
-        inside = inside if inside.any() else head
+        inside = inner_head(self.head.mask[self.which.numpy()])
         if translation[inside].std() < COLLAPSED_SPREAD * self.real_spread:
             return ["collapse"]
         found = []
