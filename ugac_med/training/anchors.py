@@ -29,6 +29,7 @@ from ugac_med.data.registration import (
 from ugac_med.errors import UserError
 from ugac_med.inference import storage
 from ugac_med.io.atomic import remove
+from ugac_med.training.progress import pace
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +75,8 @@ class Anchors:
         with _one_core_each() as pool:
             jobs = {pool.submit(self._pair, number, slot, contrasts): slot for slot in order}
             title = "Registering" + (" deformably" if number else "")
-            for job in tqdm(as_completed(jobs), title, len(jobs), unit="pair", leave=False):
+            bar = tqdm(as_completed(jobs), title, len(jobs), leave=False, unit="pair", **pace())
+            for job in bar:
                 done += 1
                 try:
                     self.pairs[jobs[job]] = job.result()

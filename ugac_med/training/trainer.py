@@ -28,6 +28,7 @@ from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 from ugac_med.training.monitor import Monitor
+from ugac_med.training.progress import pace
 from ugac_med.training.ranges import signals_seen
 
 LOG_EVERY_STEPS = 50
@@ -95,8 +96,7 @@ class UgacTrainer(Trainer):
             initial=self.progress,
             bar_format=BAR_FORMAT,
             smoothing=0,
-            mininterval=0.5 if sys.stderr.isatty() else 30,
-            maxinterval=30,
+            **pace(),
         )
         with self._bar, _catching_stop_signals(self._interrupted):
             self._save()
@@ -169,6 +169,7 @@ class UgacTrainer(Trainer):
     def _review(self) -> None:
         """The training ends with one of these, so each tells the budget how long they take."""
         started, model = time.monotonic(), self._model()
+        self._save()  # with many validation pairs, a review outlasts the time between checkpoints
         self.monitor.review(model, self.checkpoint.step, judge=self.progress >= JUDGE_FROM)
         self._seen = signals_seen(model, self.cohort, self.hardware)
         self.budget.reserve = 1 + time.monotonic() - started

@@ -5,16 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import nibabel as nib
-
 from ugac_med.data.simulation import simulate_head
-from ugac_med.io.atomic import atomic_path
-from ugac_med.io.nifti import to_image
+from ugac_med.io.nifti import write_nifti
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
 from ugac_med.workflows.translate import translate
 
-STEPS = 600
+STEPS = 1000
 UNSEEN_HEADS = (101, 102, 103)
 
 
@@ -26,9 +23,8 @@ def demo(folder: Path, options: Mapping[str, Any], started: float) -> int:
     run = train(Bundle.shipped("train", defaults | dict(options)), started)
     for contrast in ("t1", "t2"):
         for head in UNSEEN_HEADS:
-            with atomic_path(folder / "scans" / contrast / f"simulated_{head}.nii") as temporary:
-                image: nib.Nifti1Image = to_image(simulate_head(head, contrast))
-                temporary.write_bytes(image.to_bytes())
+            path = folder / "scans" / contrast / f"simulated_{head}.nii.gz"
+            write_nifti(simulate_head(head, contrast), path)
     results = folder / "translated"
     places = {"dataset_dir": folder / "scans" / "t1", "output_dir": results, "model": run}
     status = translate(Bundle.shipped("inference", places))

@@ -1,0 +1,28 @@
+"""What a release wrote must open in every later one. Never write these files again."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+
+from ugac_med import Translator
+from ugac_med.training.checkpoint import Checkpoint
+
+RUN = Path(__file__).parent / "format_1"
+
+
+def test_a_model_and_its_calibration_of_format_1_give_the_same_values():
+    x, y, _ = np.indices((48, 48, 4))
+    voxels = np.clip(400 - (x - 24) ** 2 - (y - 22) ** 2, 0, None).astype(np.float32)
+    result = Translator.load(RUN, precision="float32").translate(nib.Nifti1Image(voxels, np.eye(4)))
+    means = [volume.voxels.mean() for volume in result.volumes.values()]
+    assert means == pytest.approx(MEANS, rel=1e-4)
+
+
+def test_a_checkpoint_of_format_1_opens_whole():
+    checkpoint = Checkpoint.load(RUN)
+    assert (checkpoint.step, checkpoint.finished) == (60, True)
+    assert checkpoint.settings["generator.widths"] == [8, 8]
+    assert len(checkpoint.digests) == 20
+    assert checkpoint.learner["generator_optimizer"]["state"][0]["step"] == 60
