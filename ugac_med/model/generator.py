@@ -16,7 +16,8 @@ CENTRE = 0.7
 class Generator(nn.Module):
     """(B, 2·neighbours + 1, H, W) slices of any size to (B, 3, H, W): image, α and β.
 
-    It has no normalisation layers, so a patch and a whole slice are treated alike.
+    A colour picture is (B, channels, H, W), and gives (B, channels + 2, H, W): its colours share
+    α and β. There are no normalisation layers, so a patch and a whole slice are treated alike.
 
     Args:
         widths: channels at each level of the U-Net, from half resolution down. Their number is
@@ -26,6 +27,7 @@ class Generator(nn.Module):
         dropout: share of the deepest channels that is dropped in training.
         min_scale: the least α.
         shape_range: the least and the greatest β.
+        channels: of a picture, such as 3 for colour.
     """
 
     def __init__(
@@ -36,16 +38,19 @@ class Generator(nn.Module):
         dropout: float,
         min_scale: float = 0.005,
         shape_range: Sequence[float] = (0.6, 2.5),
+        channels: int = 1,
     ) -> None:
         super().__init__()
         if len(widths) < 2 or min(widths) < 1 or neighbours < 0 or cascade < 1:
             raise ValueError("it needs two or more positive widths, neighbours ≥ 0 and cascade ≥ 1")
-        self.neighbours = neighbours
+        if channels < 1 or (channels > 1 and neighbours):
+            raise ValueError("channels must be positive, and only single channels have neighbours")
+        self.neighbours, self.channels = neighbours, channels
         self.min_scale = min_scale
         self.min_shape, self.max_shape = shape_range
-        self.stem = _layer(2 * neighbours + 1, widths[0], kernel=4, stride=2)
+        self.stem = _layer(2 * neighbours + channels, widths[0], kernel=4, stride=2)
         self.backbone = nn.Sequential(*(UNet(widths, dropout) for _ in range(cascade)))
-        self.image_head = _to_full_resolution(widths[0])
+        self.image_head = _to_full_resolution(widths[0], channels)
         self.scale_head, self.shape_head = (
             nn.Sequential(_layer(widths[0], HEAD_WIDTH, kernel=1), _to_full_resolution(HEAD_WIDTH))
             for _ in range(2)
@@ -57,7 +62,7 @@ class Generator(nn.Module):
         features = self.backbone(self.stem(even.contiguous(memory_format=torch.channels_last)))
         heads = (self.image_head, self.scale_head, self.shape_head)
         outputs = torch.cat([head(features) for head in heads], dim=1).float().contiguous()
-        image, scale, shape = _without_checkerboard(outputs).split(1, dim=1)
+        image, scale, shape = _without_checkerboard(outputs).split((self.channels, 1, 1), dim=1)
         image = image + CENTRE
         scale = functional.softplus(scale - 1) + self.min_scale
         share = torch.sigmoid(shape - 0.5)
@@ -100,12 +105,12 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
     return nn.Sequential(convolution, nn.LeakyReLU(LEAK, inplace=True))
 
 
-def _to_full_resolution(inputs: int) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, 4, 3, padding=1)
+def _to_full_resolution(inputs: int, outputs: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, 4 * outputs, 3, padding=1)
     with torch.no_grad():
         # The four sub-pixels start out equal, so that there is no checkerboard to unlearn.
         for parameter in convolution.parameters():
-            parameter.copy_(0.1 * parameter[:1])
+            parameter.copy_(0.1 * parameter[::4].repeat_interleave(4, dim=0))
     return nn.Sequential(convolution, nn.PixelShuffle(2))
 
 

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from ugac_med.data.patches import Patches
 from ugac_med.model.discriminator import least_squares
-from ugac_med.training.objective import Objective, middle
+from ugac_med.training.objective import Objective
 
 WARM_UP_STEPS = 30
 FINAL_RATE = 0.02  # of the recipe's learning rate
@@ -63,7 +63,7 @@ class Learner:
         if round_trip:
             self.discriminators.requires_grad_(True)
             for source, target in ((0, 1), (1, 0)):
-                images = [middle(batch[target].source), outcomes[source].translation.detach()]
+                images = [outcomes[target].source, outcomes[source].translation.detach()]
                 with objective.hardware.autocast():
                     real, fake = self.discriminators[target](torch.cat(images)).chunk(2)
                 loss = (least_squares(real, real=True) + least_squares(fake, real=False)) / 2

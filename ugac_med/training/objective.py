@@ -22,6 +22,7 @@ LEAST_RELATIVE_SCALE = 0.5
 class Outcome:
     """`losses` are unweighted, and named as in the recipe."""
 
+    source: Tensor
     translation: Tensor
     errors: GeneralizedGaussian
     losses: dict[str, Tensor]
@@ -45,10 +46,10 @@ class Objective:
         round_trip: bool,
     ) -> Outcome:
         """One direction: `there` translates the patches, and `back` brings them home."""
-        source = middle(patches.source)
         translations, scales, shapes = self._generate(there, self.augment(patches.source))
-        translation = middle(translations)
-        errors = GeneralizedGaussian(middle(scales), middle(shapes))
+        channels = getattr(there, "channels", 1)
+        source, translation = _middle(patches.source, channels), _middle(translations, channels)
+        errors = GeneralizedGaussian(_middle(scales), _middle(shapes))
         losses = {}
         if round_trip:
             losses["cycle"] = self._cycle_loss(source, translations, back)
@@ -67,7 +68,7 @@ class Objective:
                 losses["error"] = mean_where(errors.loss(residual.detach()), known)
             if self.recipe.sharpness and round_trip:
                 losses["sharpness"] = self.sharpness_loss(translation, anchor, known)
-        return Outcome(translation, errors, losses)
+        return Outcome(source, translation, errors, losses)
 
     def total(self, losses: dict[str, Tensor]) -> Tensor:
         return torch.stack([getattr(self.recipe, k) * loss for k, loss in losses.items()]).sum()
@@ -89,12 +90,17 @@ class Objective:
         return size * GeneralizedGaussian(size * pattern, shape.detach()).loss(residual).mean()
 
     def _generate(self, generator: nn.Module, stack: Tensor) -> tuple[Tensor, ...]:
-        """Image, α and β of each slice in (B, S, H, W) that has all its neighbours there."""
-        windows = stack.unfold(1, 2 * neighbours_of(generator) + 1, 1).movedim(-1, 2)
+        """Image, α and β of each slice in (B, S, H, W) that has all its neighbours there.
+
+        For a picture, S is its colours.
+        """
+        channels = getattr(generator, "channels", 1)
+        windows = stack.unfold(1, 2 * neighbours_of(generator) + channels, 1).movedim(-1, 2)
         with self.hardware.autocast():
             outputs = generator(windows.flatten(0, 1))
-        return outputs.float().unflatten(0, windows.shape[:2]).unbind(2)
+        parts = outputs.float().unflatten(0, windows.shape[:2]).split((channels, 1, 1), dim=2)
+        return tuple(part.flatten(1, 2) for part in parts)
 
 
-def middle(stack: Tensor) -> Tensor:
-    return stack.narrow(1, stack.shape[1] // 2, 1)
+def _middle(stack: Tensor, channels: int = 1) -> Tensor:
+    return stack.narrow(1, (stack.shape[1] - channels) // 2, channels)
