@@ -1,9 +1,10 @@
 """Which device computes, and at what precision."""
 
+import os
 from dataclasses import dataclass
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ugac_med.errors import UserError
 
@@ -24,6 +25,8 @@ class Hardware:
             device = "cuda" if torch.cuda.is_available() else "cpu"
         elif device == "cuda" and not torch.cuda.is_available():
             raise UserError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build.")
+        if device == "cuda" and "LOCAL_RANK" in os.environ:
+            _take_gpu(int(os.environ["LOCAL_RANK"]))
         if precision == "auto":
             precision = "bfloat16" if _has_bfloat16(device) else "float32"
         return cls(torch.device(device), getattr(torch, precision))
@@ -31,11 +34,23 @@ class Hardware:
     def place(self, network: nn.Module) -> nn.Module:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def send(self, tensor: Tensor) -> Tensor:
+        """To the device. From pinned memory, the copy need not wait for the GPU's earlier work."""
+        if self.device.type == "cuda":
+            tensor = tensor.pin_memory()
+        return tensor.to(self.device, non_blocking=True)
+
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
 
     def __str__(self) -> str:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
+
+
+def _take_gpu(index: int) -> None:
+    if index >= (count := torch.cuda.device_count()):
+        raise UserError(f"This machine has {count} GPUs. Start no more ranks than that on it.")
+    torch.cuda.set_device(index)
 
 
 def _has_bfloat16(device: str) -> bool:
