@@ -7,10 +7,12 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.simulation import simulate_head
 from ugac_med.data.sources import find_sources
 from ugac_med.inference.blueprint import build_preprocessing, record
+from ugac_med.model.ranks import Ranks
 
 REPOSITORY = Path(__file__).parents[2]
 CONFIG = json.loads((REPOSITORY / "bundles/t1t2/train.json").read_text())
@@ -49,8 +51,10 @@ def save_scans(root, *names):
         nib.save(nib.Nifti1Image(blob(list(name.encode())), np.diag([1, 1, 2, 1])), path)
 
 
-def cohort_of(spec):
-    return load_cohort(find_sources(spec), dict.fromkeys(spec.domains, preprocessing()))
+def cohort_of(spec, memory=1e9):
+    transforms = dict.fromkeys(spec.domains, preprocessing())
+    cache = Cache(spec.root.with_name(f"{spec.root.name}-cache"), memory)
+    return load_cohort(find_sources(spec), transforms, cache, Ranks())
 
 
 def names(group):

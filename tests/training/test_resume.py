@@ -42,7 +42,7 @@ def stop_when(reached, stop_signal, **options):
 
 def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbroken, tmp_path):
     def in_round(number):
-        return lambda: any(tmp_path.glob(f"anchors/round{number}-*"))
+        return lambda: any(tmp_path.glob(f"*/anchors/round{number}-*"))
 
     def past(step):
         return lambda: Checkpoint.load(tmp_path).step >= step
@@ -66,7 +66,7 @@ def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbr
     assert same_weights(tmp_path, unbroken)
     assert Checkpoint.load(tmp_path).run_id == run_id
     assert client.get_run(run_id).info.status == "FINISHED"
-    assert not (tmp_path / "anchors").exists()
+    assert not any(tmp_path.glob("*/anchors"))
 
 
 def test_another_seed_gives_other_weights(plan, unbroken, tmp_path):
@@ -127,3 +127,8 @@ def test_a_loss_that_is_not_finite_leaves_the_good_weights(plan, tmp_path, monke
     assert checkpoint.step == model.training["steps"] == 5
     assert all(value.isfinite().all() for weights in model.weights for value in weights.values())
     assert MlflowClient(plan["tracking_uri"]).get_run(checkpoint.run_id).info.status == "FAILED"
+
+
+def test_the_memory_budget_does_not_change_the_weights(plan, unbroken, tmp_path):
+    assert ugac_med("train", **plan, output_dir=tmp_path, memory_gb=0) == 0
+    assert same_weights(tmp_path, unbroken)

@@ -1,17 +1,22 @@
-"""Every training scan, checked, prepared and held in memory."""
+"""Every training scan, checked and prepared."""
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from ugac_med.data.cache import Cache, Entry, OnDemand
 from ugac_med.data.head import head_mask
 from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.sources import Source, Sources
 from ugac_med.errors import ScanError, UserError
+from ugac_med.model.ranks import Ranks
+from ugac_med.progress import pace
 from ugac_med.volume import Volume
 
 logger = logging.getLogger(__name__)
@@ -57,7 +62,7 @@ class Cohort:
     """Index 0 is the first domain, and 1 the second. `digests` has each scan's, by name."""
 
     domains: tuple[str, ...]
-    heads: tuple[list[Head], ...]
+    heads: tuple[Sequence[Head], ...]
     pairs: list[tuple[Volume, Volume]]
     digests: dict[str, str]
     simulated: bool
@@ -70,46 +75,87 @@ class Cohort:
         return hashlib.sha256(f"{counts}{''.join(self.digests.values())}".encode()).hexdigest()
 
 
-def load_cohort(sources: Sources, preprocessing: Mapping[str, Preprocessing]) -> Cohort:
-    """Read every scan, and only then raise one UserError that lists all the problems."""
-    problems = list(sources.problems)
-    digests: dict[str, str] = {}
-    first_with_digest: dict[str, tuple[str, str]] = {}
-    heads: dict[str, list[Head]] = {domain: [] for domain in sources.training}
-    held_out: dict[str, list[Volume]] = {domain: [] for domain in sources.training}
-    work: list[tuple[str, str, Source]] = [
-        (role, domain, source)
+def load_cohort(
+    sources: Sources, preprocessing: Mapping[str, Preprocessing], cache: Cache, ranks: Ranks
+) -> Cohort:
+    """Read every scan that the cache lacks, and only then raise one UserError with all problems."""
+    work = [
+        _Use(role, domain, source)
         for role, group in (("training", sources.training), ("validation", sources.validation))
         for domain, found in group.items()
         for source in found
     ]
-    for role, domain, source in tqdm(work, "Checking scans", unit="scan", disable=None):
+    failures = {}
+    for use in tqdm(ranks.share(work), "Checking scans", unit="scan", delay=5, **pace()):
         try:
-            volume = source.read()
-            head = Head.of(source.name, volume, preprocessing[domain])
+            if cache.get(use.key) is None:
+                _prepare(use, preprocessing[use.domain], cache)
         except ScanError as error:
-            problems.append(f"{source.name}: {error}")
-            continue
-        for warning in volume.warnings:
-            logger.warning("%s: %s", source.name, warning)
-        use = f"{domain} {role}"
-        digest = digests[f"{source.name} ({use})"] = _digest(volume)
-        other, other_use = first_with_digest.setdefault(digest, (source.name, use))
-        if other_use != use:
-            problems.append(f"{source.name} ({use}) is the same scan as {other} ({other_use}).")
-        if role == "training":
-            heads[domain].append(head)
-        else:
-            held_out[domain].append(volume)
+            failures[use.key] = f"{use.source.name}: {error}"
+    failures = dict(ChainMap(*ranks.gather(failures)))
+    entries = {use: cache.require(use.key) for use in work if use.key not in failures}
+    for use, entry in entries.items():
+        for warning in entry.about["warnings"]:
+            logger.warning("%s: %s", use.source.name, warning)
+    unreadable = [failures[use.key] for use in work if use.key in failures]
+    _refuse([*sources.problems, *unreadable, *_used_twice(entries)])
+
+    if ranks.first:
+        cache.keep_only({use.key for use in work})
+    training = {use: entry for use, entry in entries.items() if use.role == "training"}
+    cache.hold_what_fits(training.values())
+    heads = tuple(
+        OnDemand(_head, [entry for use, entry in training.items() if use.domain == domain])
+        for domain in sources.training
+    )
+    held_out = zip(*sources.validation.values(), strict=True)
+    pairs = [(first.read(), second.read()) for first, second in held_out]
+    digests = {str(use): entry.about["digest"] for use, entry in entries.items()}
+    return Cohort(tuple(sources.training), heads, pairs, digests, sources.simulated)
+
+
+class _Use(NamedTuple):
+    role: str
+    domain: str
+    source: Source
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(ascii((str(self), self.source.stamp)).encode()).hexdigest()
+
+    def __str__(self) -> str:
+        return f"{self.source.name} ({self.domain} {self.role})"
+
+
+def _prepare(use: _Use, preprocessing: Preprocessing, cache: Cache) -> None:
+    volume = use.source.read()
+    head = Head.of(use.source.name, volume, preprocessing)
+    digest = hashlib.sha256(volume.voxels.tobytes(order="F"))
+    digest.update(volume.affine.tobytes())
+    cache.put(
+        use.key,
+        {"slices": head.slices, "mask": head.mask, "centres": head.centres},
+        name=head.name,
+        spacing=head.spacing,
+        digest=digest.hexdigest(),
+        warnings=volume.warnings,
+    )
+
+
+def _head(entry: Entry) -> Head:
+    return Head(name=entry.about["name"], spacing=tuple(entry.about["spacing"]), **entry)
+
+
+def _used_twice(entries: Mapping[_Use, Entry]) -> Iterator[str]:
+    first_with_digest: dict[str, _Use] = {}
+    for use, entry in entries.items():
+        first = first_with_digest.setdefault(entry.about["digest"], use)
+        if (first.role, first.domain) != (use.role, use.domain):
+            yield f"{use} is the same scan as {first}."
+
+
+def _refuse(problems: list[str]) -> None:
     if len(problems) == 1:
         raise UserError(problems[0])
     if problems:
         raise UserError(f"The data has {len(problems)} problems: " + " | ".join(problems))
-    pairs = list(zip(*held_out.values(), strict=True))
-    return Cohort(tuple(heads), tuple(heads.values()), pairs, digests, sources.simulated)
-
-
-def _digest(volume: Volume) -> str:
-    digest = hashlib.sha256(volume.voxels.tobytes(order="F"))
-    digest.update(volume.affine.tobytes())
-    return digest.hexdigest()

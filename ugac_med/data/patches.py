@@ -1,4 +1,4 @@
-"""Random patches of the heads that are held in memory."""
+"""Random patches of the training heads."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -28,10 +28,11 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Source:
-    """A scan that has not been read yet."""
+    """A scan that has not been read yet. `stamp` changes whenever one of its files does."""
 
     name: str
     read: Callable[[], Volume]
+    stamp: str = ""
 
 
 @dataclass
@@ -176,7 +177,9 @@ class _Search:
         return {subject: pairs[subject] for subject in chosen}
 
     def source(self, scan: Scan) -> Source:
-        return Source(self._name(scan), scan.read)
+        # A tool can put the time of modification back, but not that of the last change.
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, scan.files)]
+        return Source(self._name(scan), scan.read, repr((scan.name, scan.files, states)))
 
     def _subject(self, item: Scan | Unusable) -> str:
         match = self.spec.subject.search(self._name(item))

@@ -94,4 +94,7 @@ class _OnePass(nn.Module):
 
     def __init__(self, networks: nn.Module, losses: Callable[..., Any]) -> None:
         super().__init__()
-        self.networks, self.forward = networks, losses
+        self.networks, self.losses = networks, losses
+
+    def forward(self, *arguments: Any) -> Any:
+        return self.losses(*arguments)

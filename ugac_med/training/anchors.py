@@ -1,12 +1,11 @@
 """Anchors: other people's scans of the target contrast, registered to each training scan."""
 
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
-from typing import Any
+from functools import lru_cache, partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ugac_med.data.cache import Cache, Entry, OnDemand
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.patches import Example
 from ugac_med.data.registration import (
@@ -27,14 +27,13 @@ from ugac_med.data.registration import (
     warp,
 )
 from ugac_med.errors import UserError
-from ugac_med.inference import storage
-from ugac_med.io.atomic import remove
-from ugac_med.training.progress import pace
+from ugac_med.model.ranks import Ranks
+from ugac_med.progress import pace
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
 PARTNERS_TO_TRY = 3
+TRANSLATIONS_KEPT = 48  # a head is in two pairs of a round, on average
 
 # The domain, a head's (Z, Y, X) slices and the indices wanted, to those slices translated.
 Translate = Callable[[int, Tensor, Tensor], Tensor]
@@ -47,76 +46,80 @@ class Anchors:
     keeps it until a later round brings a new one.
     """
 
-    def __init__(self, cohort: Cohort, demons: Demons, folder: Path, seed: int) -> None:
-        self.heads, self.demons, self.folder, self.seed = cohort.heads, demons, folder, seed
+    def __init__(
+        self, cohort: Cohort, demons: Demons, cache: Cache, seed: int, ranks: Ranks
+    ) -> None:
+        self.heads, self.demons, self.cache = cohort.heads, demons, cache
+        self.seed, self.ranks = seed, ranks
         self.leaders = [(d, i) for d, heads in enumerate(self.heads) for i in range(len(heads))]
-        self.pairs: dict[int, dict[str, Any]] = {}
 
-    @property
-    def rounds(self) -> dict[int, int]:
-        """For each pair, the round that made it: all that a checkpoint needs to hold."""
-        return {slot: pair["round"] for slot, pair in self.pairs.items()}
+    def examples(self, rounds: dict[int, int]) -> list[Sequence[Example]]:
+        """Of each domain. `rounds` has, for each pair, the round that made it."""
+        pairs = [self.cache.require(_key(rounds[slot], slot)) for slot in sorted(rounds)]
+        self.cache.hold_what_fits(pairs)
+        return [OnDemand(partial(self._example, domain), pairs) for domain in (0, 1)]
 
-    def restore(self, rounds: dict[int, int]) -> None:
-        self.pairs = {slot: self._load(number, slot) for slot, number in rounds.items()}
+    def register(
+        self, number: int, translate: Translate, go_on: Callable[[], bool]
+    ) -> dict[int, int]:
+        """Round 0 is affine, and later ones deformable. Gives `number` for each pair that it made.
 
-    def examples(self) -> list[list[Example]]:
-        pairs = [self.pairs[slot] for slot in sorted(self.pairs)]
-        return [
-            [Example(heads[pair["heads"][d]], pair["anchors"][d].numpy()) for pair in pairs]
-            for d, heads in enumerate(self.heads)
-        ]
-
-    def renew(self, number: int, translate: Translate, go_on: Callable[[], bool]) -> None:
-        """Round 0 is affine, and later ones deformable. `go_on` is asked after each pair."""
-        contrasts = cache(lambda domain, index: self._both_contrasts(domain, index, translate))
+        The ranks share the pairs, and each asks `go_on` after each of its own.
+        """
+        contrasts = lru_cache(TRANSLATIONS_KEPT)(partial(self._both_contrasts, translate))
         order = np.random.default_rng([self.seed, number]).permutation(len(self.leaders)).tolist()
-        failures, done = [], 0
+        own: dict[int, str | None] = {}
         with _one_core_each() as pool:
-            jobs = {pool.submit(self._pair, number, slot, contrasts): slot for slot in order}
+            jobs = {
+                pool.submit(self._pair, number, s, contrasts): s for s in self.ranks.share(order)
+            }
             title = "Registering" + (" deformably" if number else "")
             bar = tqdm(as_completed(jobs), title, len(jobs), leave=False, unit="pair", **pace())
             for job in bar:
-                done += 1
-                try:
-                    self.pairs[jobs[job]] = job.result()
-                except RegistrationError as error:
-                    domain, index = self.leaders[jobs[job]]
-                    failures.append((self.heads[domain][index].name, error))
-                if self.pairs and not go_on():
+                own[jobs[job]] = job.result()
+                if (number or None in own.values()) and not go_on():
                     break
-        if not self.pairs:
+        tried = ChainMap(*self.ranks.gather(own))
+        failures = {slot: cause for slot, cause in tried.items() if cause}
+        made = {slot: number for slot in tried if slot not in failures}
+        if not (made or number):
             raise UserError(
-                f"No two scans could be registered ({failures[0][1]}), so anchoring is impossible. "
-                "Check that both domains show the same part of the head, or use --recipe ugac."
+                f"No two scans could be registered ({failures[order[0]]}), so anchoring is "
+                "impossible. Check that both domains show the same part of the head, or use "
+                "--recipe ugac."
             )
-        for name, cause in failures:
+        for slot, cause in failures.items():
+            domain, index = self.leaders[slot]
+            name = self.heads[domain][index].name
             logger.warning(
                 "Dropped the registration of %s, which fits no partner: %s.", name, cause
             )
-        logger.info(
-            "Round %d registered %d of %d pairs.", number + 1, done - len(failures), len(jobs)
-        )
+        logger.info("Round %d registered %d of %d pairs.", number + 1, len(made), len(order))
+        return made
 
-    def remove_unused_files(self) -> None:
-        used = {self._path(number, slot) for slot, number in self.rounds.items()}
-        for path in set(self.folder.glob("*")) - used:
-            remove(path)
+    def remove_all_but(self, rounds: dict[int, int]) -> None:
+        self.cache.keep_only({_key(number, slot) for slot, number in rounds.items()})
+
+    def _example(self, domain: int, pair: Entry) -> Example:
+        return Example(self.heads[domain][pair.about["heads"][domain]], pair[str(domain)])
 
     def _pair(
         self, number: int, slot: int, contrasts: Callable[[int, int], Sequence[sitk.Image]]
-    ) -> dict[str, Any]:
-        if self._path(number, slot).exists():
-            return self._load(number, slot)
-        indices, affine = self._find_partner(number, slot)
+    ) -> str | None:
+        """Store the anchors of a pair, or say why there are none."""
+        if self.cache.get(_key(number, slot)):
+            return None
+        try:
+            indices, affine = self._find_partner(number, slot)
+        except RegistrationError as error:
+            return str(error)
         first, second = (heads[index] for heads, index in zip(self.heads, indices, strict=True))
         there, back = affine, affine.GetInverse()
         if number:
             there, back = self.demons(contrasts(0, indices[0]), contrasts(1, indices[1]), affine)
-        anchors = [warp(second, first, there), warp(first, second, back)]
-        pair = {"round": number, "heads": indices, "anchors": list(map(torch.from_numpy, anchors))}
-        storage.save(pair, self._path(number, slot), "anchor", FORMAT)
-        return pair
+        anchors = {"0": warp(second, first, there), "1": warp(first, second, back)}
+        self.cache.put(_key(number, slot), anchors, heads=indices)
+        return None
 
     def _find_partner(self, number: int, slot: int) -> tuple[list[int], sitk.Transform]:
         domain, leader = self.leaders[slot]
@@ -132,7 +135,7 @@ class Anchors:
                 failure = error
         raise failure
 
-    def _both_contrasts(self, domain: int, index: int, translate: Translate) -> list[sitk.Image]:
+    def _both_contrasts(self, translate: Translate, domain: int, index: int) -> list[sitk.Image]:
         """A head's scan and its translation, in the order of the domains, as fine as needed."""
         head, finest = self.heads[domain][index], min(self.demons.spacing_mm)
         stride = max(1, min(round(finest / head.spacing[2]), len(head.slices) // MIN_SLICES))
@@ -142,11 +145,9 @@ class Anchors:
         both = [shrink(as_image(v, spacing), finest) for v in (head.slices[::stride], translation)]
         return both[::-1] if domain else both
 
-    def _load(self, number: int, slot: int) -> dict[str, Any]:
-        return storage.load(self._path(number, slot), "anchor", FORMAT)
 
-    def _path(self, number: int, slot: int) -> Path:
-        return self.folder / f"round{number}-pair{slot}.pt"
+def _key(number: int, slot: int) -> str:
+    return f"round{number}-pair{slot}"
 
 
 @contextmanager

@@ -11,8 +11,10 @@ from torch.optim import Optimizer
 
 from ugac_med.data.patches import Patches
 from ugac_med.model.discriminator import least_squares
-from ugac_med.training.objective import Objective
+from ugac_med.model.ranks import Ranks
+from ugac_med.training.objective import Objective, Outcome
 
+DIRECTIONS = ((0, 1), (1, 0))
 WARM_UP_STEPS = 30
 FINAL_RATE = 0.02  # of the recipe's learning rate
 
@@ -31,6 +33,7 @@ class Learner:
         optimizer: Callable[..., Optimizer],
         objective: Objective,
         averaging: float,
+        ranks: Ranks,
     ) -> None:
         self.objective, self.averaging = objective, averaging
         self.generators, self.discriminators = (
@@ -40,36 +43,30 @@ class Learner:
         self.averaged = deepcopy(self.generators).eval().requires_grad_(False)
         self.generator_optimizer = optimizer(self.generators.parameters())
         self.discriminator_optimizer = optimizer(self.discriminators.parameters())
+        self._generator_pass = ranks.averaging_gradients(self.generators, self._translate)
+        self._discriminator_pass = ranks.averaging_gradients(self.discriminators, self._judge)
 
     def step(
         self, batch: Sequence[Patches], number: int, progress: float
     ) -> list[dict[str, Tensor]]:
         """Update the generators, then the discriminators. Gives the figures of each direction."""
-        objective, recipe = self.objective, self.objective.recipe
+        recipe = self.objective.recipe
         round_trip = recipe.has_round_trip(number, progress)
         self._set_learning_rate(number, progress)
 
         self.discriminators.requires_grad_(False)
-        outcomes = []
-        for source, target in ((0, 1), (1, 0)):
-            there, back = self.generators[source], self.generators[target]
-            judge = self.discriminators[target]
-            outcomes.append(objective(batch[source], there, back, judge, round_trip=round_trip))
-            objective.total(outcomes[-1].losses).backward()
-        _update(self.generator_optimizer)
+        total, outcomes = self._generator_pass(batch, round_trip)
+        _update(self.generator_optimizer, total)
         self._average(number)
 
         figures = [{k: loss.detach() for k, loss in each.losses.items()} for each in outcomes]
         if round_trip:
             self.discriminators.requires_grad_(True)
-            for source, target in ((0, 1), (1, 0)):
-                images = [outcomes[target].source, outcomes[source].translation.detach()]
-                with objective.hardware.autocast():
-                    real, fake = self.discriminators[target](torch.cat(images)).chunk(2)
-                loss = (least_squares(real, real=True) + least_squares(fake, real=False)) / 2
-                loss.backward()
-                figures[source]["discriminator"] = loss.detach()
-            _update(self.discriminator_optimizer)
+            real = [outcome.source for outcome in outcomes]
+            losses = self._discriminator_pass(real, [o.translation.detach() for o in outcomes])
+            _update(self.discriminator_optimizer, losses.sum())
+            for direction, loss in zip(figures, losses.detach(), strict=True):
+                direction["discriminator"] = loss
 
         if recipe.uncertainty:
             for direction, outcome in zip(figures, outcomes, strict=True):
@@ -79,7 +76,8 @@ class Learner:
 
     def is_finite(self) -> bool:
         networks = (self.generators, self.discriminators, self.averaged)
-        return all(weight.isfinite().all() for net in networks for weight in net.parameters())
+        weights = [weight for network in networks for weight in network.parameters()]
+        return bool(nn.utils.get_total_norm(weights).isfinite())
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -87,6 +85,27 @@ class Learner:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
+
+    def _translate(
+        self, batch: Sequence[Patches], round_trip: bool
+    ) -> tuple[Tensor, list[Outcome]]:
+        outcomes = []
+        for source, target in DIRECTIONS:
+            there, back = self.generators[source], self.generators[target]
+            judge = self.discriminators[target]
+            outcomes.append(
+                self.objective(batch[source], there, back, judge, round_trip=round_trip)
+            )
+        return torch.stack([self.objective.total(each.losses) for each in outcomes]).sum(), outcomes
+
+    def _judge(self, real: Sequence[Tensor], translations: Sequence[Tensor]) -> Tensor:
+        losses = []
+        for source, target in DIRECTIONS:
+            images = torch.cat([real[target], translations[source]])
+            with self.objective.hardware.autocast():
+                true, fake = self.discriminators[target](images).chunk(2)
+            losses.append((least_squares(true, real=True) + least_squares(fake, real=False)) / 2)
+        return torch.stack(losses)
 
     def _parts(self) -> dict[str, nn.Module | Optimizer]:
         return {
@@ -114,6 +133,7 @@ class Learner:
             kept.copy_(buffer)
 
 
-def _update(optimizer: Optimizer) -> None:
+def _update(optimizer: Optimizer, loss: Tensor) -> None:
+    loss.backward()
     optimizer.step()
     optimizer.zero_grad()

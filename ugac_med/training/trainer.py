@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import count
@@ -17,18 +17,19 @@ from monai.engines import Trainer
 from torch import Tensor
 from tqdm import tqdm
 
+from ugac_med.data.cache import OnDemand
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.patches import Example, Patches, RandomPatches
 from ugac_med.errors import UserError
 from ugac_med.inference.model_file import FILE_NAME, Model
-from ugac_med.inference.slices import neighbours_of
-from ugac_med.io.atomic import remove
+from ugac_med.inference.slices import SliceInferer, neighbours_of
+from ugac_med.model.ranks import Ranks
+from ugac_med.progress import pace
 from ugac_med.training.anchors import Anchors
 from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 from ugac_med.training.monitor import Monitor
-from ugac_med.training.progress import pace
 from ugac_med.training.ranges import signals_seen
 
 LOG_EVERY_STEPS = 50
@@ -47,12 +48,14 @@ class Run:
     model: Model
     checkpoint_seconds: float
     reviews: int
+    ranks: Ranks
 
 
 class UgacTrainer(Trainer):
     """One endless epoch of step numbers, which ends with the budget.
 
     A step's random numbers follow from the seed and its number, so a resumed run repeats nothing.
+    The ranks go in step, and only the first has a monitor and writes.
     """
 
     def __init__(
@@ -63,7 +66,7 @@ class UgacTrainer(Trainer):
         cohort: Cohort,
         patches: RandomPatches,
         anchors: Anchors,
-        monitor: Monitor,
+        monitor: Monitor | None,
     ) -> None:
         self.hardware, self.recipe = learner.objective.hardware, learner.objective.recipe
         steps = count(checkpoint.step)
@@ -71,22 +74,18 @@ class UgacTrainer(Trainer):
         self.logger.disabled = True  # Ignite would repeat each error that passes through it
         self.plan, self.budget, self.checkpoint, self.cohort = run, run.budget, checkpoint, cohort
         self.learner, self.patches, self.anchors, self.monitor = learner, patches, anchors, monitor
-        self.examples = [[Example(head) for head in heads] for heads in cohort.heads]
+        self.examples: list[Sequence[Example]] = [OnDemand(Example, h) for h in cohort.heads]
         if checkpoint.learner:
             learner.load_state_dict(checkpoint.learner)
         if checkpoint.anchors:
-            anchors.restore(checkpoint.anchors)
-            self.examples = anchors.examples()
-        self._reviews_done = int(self.progress * run.reviews)
+            self.examples = anchors.examples(checkpoint.anchors)
         self._seen: list[dict[str, float]] = []
         self._saved_at = time.monotonic()
         self._interrupted = threading.Event()
+        self._agree()
+        self._reviews_done = int(self.progress * run.reviews)
         self.add_event_handler(Events.ITERATION_STARTED, self._renew_anchors_if_due)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-
-    @property
-    def progress(self) -> float:
-        return self.budget.progress(self.checkpoint.step)
 
     def run(self) -> None:  # type: ignore[override]
         """Raises KeyboardInterrupt, after saving, if it was asked to stop."""
@@ -107,29 +106,47 @@ class UgacTrainer(Trainer):
     def _iteration(self, engine: Engine, number: int) -> dict[str, Tensor]:  # type: ignore[override]
         started = time.perf_counter()
         progress = self.progress
-        seed = int(np.random.SeedSequence([self.plan.seed, number]).generate_state(1)[0])
+        entropy = [self.plan.seed, number, self.plan.ranks.rank]
+        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         torch.manual_seed(seed)
         self.patches.set_random_state(seed)
         # A round trip needs the neighbours of the neighbours.
         legs = 2 if self.recipe.has_round_trip(number, progress) else 1
         reach = legs * neighbours_of(self.learner.generators[0])
         batch = [
-            Patches(*(part.to(self.hardware.device) for part in self.patches(examples, reach)))
+            Patches(*map(self.hardware.send, self.patches(examples, reach)))
             for examples in self.examples
         ]
         drawn = time.perf_counter()
-        figures = self.learner.step(batch, number, progress)
-        self.monitor.record(figures, drawn - started, time.perf_counter() - drawn)
+        try:
+            figures = self.learner.step(batch, number, progress)
+        except torch.OutOfMemoryError as error:
+            raise UserError(
+                f"The GPU ran out of memory. Lower --patches::count (now {self.patches.count}) "
+                "or --patches::size, and start again with another --output_dir."
+            ) from error
+        if self.monitor:
+            self.monitor.record(figures, drawn - started, time.perf_counter() - drawn)
         self.checkpoint.step = number + 1
         return figures[0]
 
+    def _agree(self) -> None:
+        """Each rank has a clock and signals of its own, but all must take the same turns."""
+        self.progress, self._stop, self._save_due = self.plan.ranks.greatest(
+            self.budget.progress(self.checkpoint.step),
+            self._interrupted.is_set(),
+            time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds,
+        )
+
     def _after_step(self) -> None:
+        self._agree()
         step, progress = self.checkpoint.step, self.progress
         self._bar.set_postfix_str(f"step {step}", refresh=False)
         self._bar.update(min(progress, 1.0) - self._bar.n)
         if step % LOG_EVERY_STEPS == 0:
             self._check_finite()
-            self.monitor.log_means(step)
+            if self.monitor:
+                self.monitor.log_means(step)
         if progress >= 1:
             self.terminate()
             return
@@ -152,51 +169,61 @@ class UgacTrainer(Trainer):
         deadline = time.monotonic() + ROUND_SHARE * self.budget.seconds
 
         def go_on() -> bool:
-            self._save_if_due()
-            return time.monotonic() < deadline and self.progress < 1
+            if time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds:
+                self._save()  # for the time spent
+            in_time = time.monotonic() < deadline and self.budget.progress(state.step) < 1
+            return in_time and not self._interrupted.is_set()
 
-        self.anchors.renew(number, self._translate, go_on)
-        self.examples = self.anchors.examples()
+        self.examples.clear()  # makes room for the round
+        made = self.anchors.register(number, self._translate, go_on)
+        self._agree()
+        self._save_if_due()  # if it was stopped, the round is not done
+        state.anchors |= made
         state.next_round, state.round_step = number + 1, state.step
-        state.anchors = self.anchors.rounds
+        self.examples = self.anchors.examples(state.anchors)
         self._save()
-        self.anchors.remove_unused_files()
+        if self.plan.ranks.first:
+            self.anchors.remove_all_but(state.anchors)
 
     def _translate(self, domain: int, slices: Tensor, which: Tensor) -> Tensor:
         network = self.learner.averaged[domain]
-        return self.monitor.inferer(slices, network, self.hardware, which)[:, 0]
+        return SliceInferer()(slices, network, self.hardware, which)[:, 0]
 
     def _review(self) -> None:
         """The training ends with one of these, so each tells the budget how long they take."""
         started, model = time.monotonic(), self._model()
+        if not self.monitor:
+            return
         self._save()  # with many validation pairs, a review outlasts the time between checkpoints
         self.monitor.review(model, self.checkpoint.step, judge=self.progress >= JUDGE_FROM)
         self._seen = signals_seen(model, self.cohort, self.hardware)
         self.budget.reserve = 1 + time.monotonic() - started
 
     def _finish(self) -> None:
+        self._check_finite()
+        if not self.monitor:
+            return
         self.monitor.log_means(self.checkpoint.step)
         self._review()
         self.checkpoint.finished, self.checkpoint.anchors = True, {}
         self._save()
-        remove(self.anchors.folder)
         self.monitor.tracker.artifact(self.plan.folder / FILE_NAME)
 
     def _save_if_due(self) -> None:
-        stop = self._interrupted.is_set()
-        if stop or time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds:
+        if self._stop or self._save_due:
             self._save()
-        if stop:
+        if self._stop:
             raise KeyboardInterrupt
 
     def _save(self) -> None:
         self._check_finite()
         state = self.checkpoint
-        if state.step:  # first, so that a finished checkpoint vouches for the model
-            self._model().save(self.plan.folder / FILE_NAME)
-        state.learner, state.elapsed = self.learner.state_dict(), self.budget.elapsed
-        state.run_id = self.monitor.tracker.run_id
-        state.save(self.plan.folder)
+        if self.monitor:
+            if state.step:  # first, so that a finished checkpoint vouches for the model
+                self._model().save(self.plan.folder / FILE_NAME)
+            state.learner, state.elapsed = self.learner.state_dict(), self.budget.elapsed
+            state.run_id = self.monitor.tracker.run_id
+            state.save(self.plan.folder)
         self._saved_at = time.monotonic()
 
     def _model(self) -> Model:

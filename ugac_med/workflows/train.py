@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import torch
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 from tqdm.contrib.logging import logging_redirect_tqdm
@@ -20,11 +19,12 @@ from ugac_med.errors import UserError
 from ugac_med.inference.blueprint import Blueprint, build, build_preprocessing
 from ugac_med.inference.model_file import FILE_NAME, Model
 from ugac_med.inference.translator import versions
-from ugac_med.io.atomic import remove, remove_partial_files
 from ugac_med.model.hardware import Hardware
+from ugac_med.model.ranks import Ranks
 from ugac_med.training.anchors import Anchors
 from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.folder import RunFolder
 from ugac_med.training.learner import Learner
 from ugac_med.training.monitor import Monitor
 from ugac_med.training.objective import Objective
@@ -58,29 +58,37 @@ class Options(BaseModel):
     averaging: Annotated[float, Field(ge=0, lt=1)]
     checkpoint_seconds: NonNegativeFloat
     reviews: PositiveInt
+    memory_gb: NonNegativeFloat
 
 
 def train(bundle: Bundle, started: float) -> Path:
     """Gives the run's folder. `started` is when the command began, on the monotonic clock."""
+    with Ranks.join() as ranks, logging_redirect_tqdm():
+        return _train(bundle, started, ranks)
+
+
+def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
     options = bundle.options(Options)
-    learner = _learner(bundle, options)
+    learner = make_learner(bundle, options, ranks)
     patches, demons = bundle["patches"], bundle["registration"]
     sources = _sources(options)
     kind = "simulated" if sources.simulated else "real"
     default_name = "simulated" if sources.simulated else "".join(sources.training)
-    folder = (options.output_dir or Path("runs", default_name)).expanduser()
+    path = (options.output_dir or Path("runs", default_name)).expanduser()
     if not (options.max_steps or options.max_minutes):
         options.max_steps = bundle[f"default_steps::{kind}"]
     preprocessing = {d: _preprocessing(bundle, sources.intensity[d]) for d in sources.training}
     settings = _settings(bundle, options, learner.objective.recipe, preprocessing)
-    _earlier_checkpoint(folder, settings)  # wrong settings need not wait for the scans
-    cohort = load_cohort(sources, {d: build_preprocessing(p) for d, p in preprocessing.items()})
+    folder = RunFolder(path, settings, options.memory_gb * 1e9, ranks)
 
-    with _claim(folder), logging_redirect_tqdm():
-        checkpoint = _checkpoint(folder, settings, cohort)
-        if checkpoint.finished and (folder / FILE_NAME).exists():
-            logger.info("The run in %s is finished, and is left alone.", folder)
-            return folder
+    with folder.claim():
+        transforms = {domain: build_preprocessing(p) for domain, p in preprocessing.items()}
+        cohort = load_cohort(sources, transforms, folder.scans(preprocessing), ranks)
+        checkpoint = folder.checkpoint(cohort.digests)
+        if checkpoint.finished and (path / FILE_NAME).exists():
+            logger.info("The run in %s is finished, and is left alone.", path)
+            folder.remove_caches()
+            return path
         model = Model(
             domains=list(cohort.domains),
             generator=bundle.blueprint("generator"),
@@ -91,31 +99,45 @@ def train(bundle: Bundle, started: float) -> Path:
             training=_description(options, cohort),
         )
         budget = Budget(options.max_steps, options.max_minutes, started - checkpoint.elapsed)
-        run = Run(folder, options.seed, budget, model, options.checkpoint_seconds, options.reviews)
-        name, hardware = f"{options.recipe} on {kind} scans", learner.objective.hardware
-        logger.info("Training %s %s, with %s.", name, model.training["scans"], hardware)
-        tracking = Tracker.open(options.tracking_uri, options.experiment, name, checkpoint.run_id)
-        with tracking as tracker:
-            tracker.params(settings | {"data.simulated": cohort.simulated})
-            for key, value in flatten(model.training | {"hardware": hardware}).items():
-                tracker.tag(key, str(value))
-            tracker.params({"data.fingerprint": cohort.fingerprint})
-            anchors = Anchors(cohort, demons, folder / "anchors", options.seed)
-            monitor = Monitor(cohort, tracker, hardware, folder / "pictures")
+        saving = (options.checkpoint_seconds, options.reviews)
+        run = Run(path, options.seed, budget, model, *saving, ranks)
+        anchors = Anchors(cohort, demons, folder.anchors, options.seed, ranks)
+        hardware = learner.objective.hardware
+        with ExitStack() as stack:
+            monitor = None
+            with ranks.failing_together():
+                if ranks.first:
+                    tracker = stack.enter_context(_tracking(options, run, checkpoint, hardware))
+                    monitor = Monitor(cohort, tracker, hardware, path / "pictures")
             try:
                 UgacTrainer(run, checkpoint, learner, cohort, patches, anchors, monitor).run()
             except KeyboardInterrupt:
                 logger.info("Saved at step %d. The same command again resumes.", checkpoint.step)
                 raise
-    logger.info("Finished after %d steps. The model is %s.", checkpoint.step, folder / FILE_NAME)
-    if tracker.run_id:
-        logger.info(
-            "Its MLflow run is %s, in the experiment %s.", tracker.run_id, options.experiment
-        )
-    return folder
+        folder.remove_caches()
+    logger.info("Finished after %d steps. The model is %s.", checkpoint.step, path / FILE_NAME)
+    if run_id := checkpoint.run_id:
+        logger.info("Its MLflow run is %s, in the experiment %s.", run_id, options.experiment)
+    return path
 
 
-def _learner(bundle: Bundle, options: Options) -> Learner:
+@contextmanager
+def _tracking(
+    options: Options, run: Run, checkpoint: Checkpoint, hardware: Hardware
+) -> Iterator[Tracker]:
+    model, ranks = run.model, run.ranks.count
+    name = f"{options.recipe} on {'simulated' if model.simulated else 'real'} scans"
+    using = f"{hardware}, in {ranks} ranks" if ranks > 1 else hardware
+    logger.info("Training %s %s, with %s.", name, model.training["scans"], using)
+    with Tracker.open(options.tracking_uri, options.experiment, name, checkpoint.run_id) as tracker:
+        tracker.params(checkpoint.settings | {"data.simulated": model.simulated})
+        for key, value in flatten(model.training | {"hardware": hardware, "ranks": ranks}).items():
+            tracker.tag(key, str(value))
+        tracker.params({"data.fingerprint": model.training["data_fingerprint"]})
+        yield tracker
+
+
+def make_learner(bundle: Bundle, options: Options, ranks: Ranks) -> Learner:
     recipes = list(bundle.parser["recipes"])
     if options.recipe not in recipes:
         hint = suggestion(options.recipe, recipes)
@@ -130,9 +152,10 @@ def _learner(bundle: Bundle, options: Options) -> Learner:
     generator, discriminator = (
         partial(build, bundle.blueprint(key), nn.Module) for key in ("generator", "discriminator")
     )
+    optimizer = bundle["optimizer"]
     torch.manual_seed(options.seed)
     try:
-        return Learner(generator, discriminator, bundle["optimizer"], objective, options.averaging)
+        return Learner(generator, discriminator, optimizer, objective, options.averaging, ranks)
     except (TypeError, ValueError) as error:
         raise UserError(f"The setting optimizer is wrong: {error}.") from error
 
@@ -176,38 +199,3 @@ def _description(options: Options, cohort: Cohort) -> dict[str, Any]:
         "data_fingerprint": cohort.fingerprint,
         "versions": versions(),
     }
-
-
-def _earlier_checkpoint(folder: Path, settings: dict[str, Any]) -> Checkpoint | None:
-    """None unless the run has made progress: one that could not start may try other settings."""
-    checkpoint = Checkpoint.load(folder)
-    if checkpoint is None or not (checkpoint.step or any(folder.glob("anchors/*.pt"))):
-        return None
-    checkpoint.check_settings(settings, folder)
-    return checkpoint
-
-
-def _checkpoint(folder: Path, settings: dict[str, Any], cohort: Cohort) -> Checkpoint:
-    if checkpoint := _earlier_checkpoint(folder, settings):
-        checkpoint.check_data(cohort.digests, folder)
-        if not checkpoint.finished:
-            logger.info("The run in %s is resuming from step %d.", folder, checkpoint.step)
-        return checkpoint
-    if (folder / FILE_NAME).exists():
-        raise UserError(f"{folder} holds a model but no checkpoint. Choose another --output_dir.")
-    for stale in folder.glob("anchors/round*-pair*.pt"):
-        remove(stale)
-    return Checkpoint(settings, cohort.digests)
-
-
-@contextmanager
-def _claim(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock", timeout=0):
-            remove_partial_files(folder)
-            yield
-    except Timeout as error:
-        raise UserError(f"Another training is running in {folder}. Wait for it.") from error
-    except OSError as error:
-        raise UserError(f"The run in {folder} cannot be written: {error.strerror}.") from error
