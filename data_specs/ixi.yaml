@@ -16,7 +16,7 @@ domains:
     include: IXI-T1/*-T1.nii*
     # Scans to leave out, such as all of one hospital's:
     # exclude: IXI-T1/*-IOP-*
-    # Training holds its scans in memory, and the whole release would not fit on most machines.
+    # Registration takes seconds for each scan. Remove this line to use the whole release.
     max_scans: 100
     validation: IXI-T1/*-T1.nii*
   t2:

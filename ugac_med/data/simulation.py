@@ -1,4 +1,4 @@
-"""Simulated heads: random tissue maps, imaged with the spin-echo signal equation."""
+"""Simulated heads: random tissue maps, imaged with the spin-echo signal equation or as a CT."""
 
 from typing import NamedTuple
 
@@ -12,21 +12,24 @@ from ugac_med.volume import Volume
 SHAPE = (96, 112, 20)
 SPACING_MM = (0.9375, 0.9375, 2.0)
 NOISE = 0.02  # of the mean signal in the head
+NOISE_HU = 4.0
+PARTIAL_VOLUME = (0.6, 0.6, 0.2)  # a blur, in voxels
 
 
 class Tissue(NamedTuple):
     proton_density: float
     t1_ms: float
     t2_ms: float
+    hounsfield: float
 
 
 # Rounded values, typical of 1.5 T.
-AIR = Tissue(0.0, 1.0, 1.0)
-FAT = Tissue(0.9, 300.0, 70.0)
-BONE = Tissue(0.08, 500.0, 20.0)
-FLUID = Tissue(1.0, 3500.0, 1200.0)
-GREY_MATTER = Tissue(0.85, 1100.0, 100.0)
-WHITE_MATTER = Tissue(0.72, 600.0, 75.0)
+AIR = Tissue(0.0, 1.0, 1.0, -1000.0)
+FAT = Tissue(0.9, 300.0, 70.0, -100.0)
+BONE = Tissue(0.08, 500.0, 20.0, 1000.0)
+FLUID = Tissue(1.0, 3500.0, 1200.0, 8.0)
+GREY_MATTER = Tissue(0.85, 1100.0, 100.0, 38.0)
+WHITE_MATTER = Tissue(0.72, 600.0, 75.0, 28.0)
 TISSUES = (AIR, FAT, BONE, FLUID, GREY_MATTER, WHITE_MATTER)
 
 REPETITION_AND_ECHO_MS = {"t1": (500.0, 10.0), "t2": (5000.0, 100.0)}
@@ -38,17 +41,27 @@ def spin_echo(tissue: Tissue, repetition_ms: float, echo_ms: float) -> float:
 
 
 def simulate_head(subject: int, contrast: str) -> Volume:
-    """The "t1" or "t2" scan of a numbered head. Both scans of one head lie on one grid."""
+    """The "t1", "t2" or "ct" scan of a numbered head. All scans of one head lie on one grid."""
     tissues = _tissue_map(np.random.default_rng(subject))
+    voxels = _ct(tissues, subject) if contrast == "ct" else _mr(tissues, subject, contrast)
+    affine = from_matvec(np.diag(SPACING_MM), -np.multiply(SHAPE, SPACING_MM) / 2)
+    return Volume(voxels.astype(np.float32), affine)
+
+
+def _ct(tissues: np.ndarray, subject: int) -> np.ndarray:
+    density = np.array([tissue.hounsfield for tissue in TISSUES])[tissues]
+    noise = np.random.default_rng([subject, 1]).normal(0, NOISE_HU, SHAPE)
+    return ndimage.gaussian_filter(density, PARTIAL_VOLUME) + noise
+
+
+def _mr(tissues: np.ndarray, subject: int, contrast: str) -> np.ndarray:
     timing = REPETITION_AND_ECHO_MS[contrast]
     rng = np.random.default_rng([subject, int(timing[0])])
     signal = np.array([spin_echo(tissue, *timing) for tissue in TISSUES])[tissues]
-    signal = ndimage.gaussian_filter(signal, (0.6, 0.6, 0.2))  # partial volume
+    signal = ndimage.gaussian_filter(signal, PARTIAL_VOLUME)
     signal *= np.exp(0.04 * _smooth_noise(rng, 25.0))  # the coil's uneven gain
     real, imaginary = rng.normal(0, NOISE * signal[tissues > 0].mean(), (2, *SHAPE))
-    voxels = 1000 * np.hypot(signal + real, imaginary)
-    affine = from_matvec(np.diag(SPACING_MM), -np.multiply(SHAPE, SPACING_MM) / 2)
-    return Volume(voxels.astype(np.float32), affine)
+    return 1000 * np.hypot(signal + real, imaginary)
 
 
 def _tissue_map(rng: np.random.Generator) -> np.ndarray:

@@ -83,6 +83,8 @@ def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
 
     with folder.claim():
         transforms = {domain: build_preprocessing(p) for domain, p in preprocessing.items()}
+        if any(domain.intensity.window for domain in transforms.values()):
+            patches.gain = 0.0  # calibrated units have no gain to share with the other domain
         cohort = load_cohort(sources, transforms, folder.scans(preprocessing), ranks)
         checkpoint = folder.checkpoint(cohort.digests)
         if checkpoint.finished and (path / FILE_NAME).exists():
