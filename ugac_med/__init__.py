@@ -1,6 +1,7 @@
 """Translate one MRI contrast into another, with an uncertainty for every voxel."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from ugac_med.errors import ScanError, UserError
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["ScanError", "Translation", "Translator", "UserError"]
+
+# onnxruntime reports to its maker unless this is set before anything imports it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 import time
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,6 +15,8 @@ from ugac_med.errors import UserError, one_line_errors
 if TYPE_CHECKING:
     from ugac_med.workflows.bundle import Bundle
 
+MODEL = "a training run, an exported bundle, or shipped"
+DIRECTION = "such as t2_to_t1 (default: from the model's first domain)"
 OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dropout 0.2."
 
 
@@ -55,8 +58,8 @@ def _parser() -> _Parser:
     add = command(_translate, "translate the scans in a file or folder", OVERRIDES)
     add("dataset_dir", metavar="IN", help="NIfTI or DICOM, at any depth")
     add("output_dir", metavar="OUT")
-    add("--model", metavar="RUN", help="a training run (default: the shipped model)")
-    add("--direction", help="t1_to_t2 (default) or t2_to_t1")
+    add("--model", metavar="RUN", help=f"{MODEL} (default)")
+    add("--direction", help=DIRECTION)
     add("--select", help="contrast (default) skips scans of other contrasts; all does not")
     add("--epistemic", metavar="N", help="N passes with dropout, for epistemic and total maps")
     add("--dicom", action="store_true", help="also write DICOM series for DICOM inputs")
@@ -86,7 +89,7 @@ def _parser() -> _Parser:
     add("pairs", metavar="PAIRS", type=Path, help="a folder with t1/ and t2/, or a data spec")
     add("output_dir", metavar="OUT", type=Path)
     add("--model", dest="models", metavar="RUN", action="append", help="repeat it to compare")
-    add("--direction", help="t1_to_t2 (default) or t2_to_t1")
+    add("--direction", help=DIRECTION)
     add("--no-robustness", dest="robustness", action="store_false", help="skip the perturbations")
     add("--seed", type=int)
     add("--device", help="auto (default), cpu or cuda")
@@ -94,13 +97,18 @@ def _parser() -> _Parser:
 
     add = command(_calibrate, "fit the width of the intervals to a site's own pairs")
     add("pairs", metavar="PAIRS", type=Path, help="a folder with t1/ and t2/, or a data spec")
-    add("--model", metavar="RUN", type=Path, help="a training run (default: the shipped model)")
+    add("--model", metavar="RUN", help=f"{MODEL} (default)")
     add("--output_dir", metavar="NEW", type=Path, help="for the calibrated copy of the model")
     add("--in_place", action="store_true", help="store the calibration in RUN instead")
     add("--device", help="auto (default), cpu or cuda")
 
     add = command(_report, "build a batch's report again, from its outputs")
     add("output_dir", metavar="OUT", type=Path)
+
+    add = command(_export, "write a standard MONAI bundle for each direction of a model")
+    add("model", metavar="RUN", help=MODEL)
+    add("output_dir", metavar="OUT", type=Path, help="gets OUT/t1_to_t2 and OUT/t2_to_t1")
+    add("--onnx", action="store_true", help="also write each generator as an ONNX file")
 
     add = command(_demo, "train briefly on simulated heads, and translate some more")
     add("folder", metavar="OUT", type=Path)
@@ -111,7 +119,16 @@ def _parser() -> _Parser:
 def _add_bundle_options(add: Any) -> None:
     add("--device", help="auto (default), cpu or cuda")
     add("--precision", help="auto (default), float32 or bfloat16")
-    add("--config_file", type=Path, action="append", help="an overlay on the shipped bundle")
+    add("--config_file", type=_overlay, action="append", help="an overlay on the shipped bundle")
+
+
+def _overlay(name: str) -> Path:
+    """The shipped overlays keep their names, such as bundles/paper.json, in any folder."""
+    path, shipped = Path(name).expanduser(), Path(str(files("ugac_med.bundles")))
+    if path.is_relative_to("bundles") and not path.exists():
+        installed = shipped / path.relative_to("bundles")
+        return installed if installed.exists() else path
+    return path
 
 
 def _overrides(words: list[str]) -> dict[str, Any]:
@@ -180,6 +197,13 @@ def _report(output_dir: Path) -> int:
     from ugac_med.batch.run import rebuild_report
 
     print(rebuild_report(output_dir.expanduser()))
+    return 0
+
+
+def _export(**options: Any) -> int:
+    from ugac_med.workflows.export import export
+
+    export(**options)
     return 0
 
 

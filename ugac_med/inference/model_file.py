@@ -1,18 +1,20 @@
 """The model file: both generators, and all that is needed to use them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from ugac_med.errors import UserError
-from ugac_med.inference import storage
+from ugac_med.inference import exported, storage
 from ugac_med.inference.blueprint import Blueprint, build
+from ugac_med.model.grey import keep_grey
 
 FORMAT = 1
 FILE_NAME = "model.pt"
 SHIPPED = Path(__file__).parents[1] / "weights" / FILE_NAME
+SHIPPED_NAME = "shipped"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,19 @@ class Model:
         first, second = self.domains
         return [f"{first}_to_{second}", f"{second}_to_{first}"]
 
+    @property
+    def for_pictures(self) -> bool:
+        return any(step["_target_"].endswith(".ScalePicture") for step in self.preprocessing[0])
+
+    def gives_grey(self, index: int) -> bool:
+        """Whether that generator's target is a domain of grey pictures."""
+        return any(step.get("grey") for step in self.preprocessing[1 - index])
+
+    def reversed(self) -> "Model":
+        """The same model, with its second direction first."""
+        lists = ("domains", "preprocessing", "weights", "seen")
+        return replace(self, **{name: getattr(self, name)[::-1] for name in lists})
+
     def network(self, index: int) -> nn.Module:
         generator = build(self.generator, nn.Module)
         try:
@@ -50,6 +65,8 @@ class Model:
                 f"The model's weights do not fit {self.generator['_target_']} as it is here. "
                 "Use the version of ugac-med that trained it."
             ) from error
+        if self.gives_grey(index):
+            keep_grey(generator)
         return generator.eval()
 
     def save(self, path: Path) -> None:
@@ -65,11 +82,24 @@ class Model:
 
 
 def locate(model: str | Path | None) -> Path:
-    """The file of a training run, a file as it is, or by default the shipped model."""
-    if model is None:
+    """The file of a run or of an exported bundle, a file as it is, or the shipped model."""
+    if model is None or (str(model) == SHIPPED_NAME and not Path(model).exists()):
         return SHIPPED
     path = Path(model).expanduser()
-    file = path / FILE_NAME if path.is_dir() else path
-    if not file.is_file():
-        raise UserError(f"There is no model at {file}. Give --model a training run's folder.")
+    try:
+        if bundle := exported.bundle_of(path):
+            return exported.model_file_of(bundle)
+        file = path / FILE_NAME if path.is_dir() else path
+        if not file.is_file():
+            raise UserError(f"There is no model at {file}. {_way_out(path)}")
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     return file
+
+
+def _way_out(path: Path) -> str:
+    if path.name == exported.MODEL_FILE.name:  # an exported config, run from another folder
+        return "Give the exported bundle's folder as --bundle_root."
+    if inside := sorted(file.parents[1] for file in path.glob(f"*/{exported.MODEL_FILE}")):
+        return f"Give one direction's bundle: {' or '.join(map(str, inside))}."
+    return f"Give the folder of a training run or of an exported bundle, or {SHIPPED_NAME}."

@@ -13,14 +13,15 @@ from ugac_med.evaluation.calibration import Fit, error_ratios
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.subjects import find_subjects
 from ugac_med.inference.calibration import Calibration, Correction
-from ugac_med.inference.model_file import FILE_NAME, SHIPPED, Model, locate
+from ugac_med.inference.exported import bundle_of
+from ugac_med.inference.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
 from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
 
 
 def calibrate(
     pairs: Path,
-    model: Path | None = None,
+    model: str | Path | None = None,
     output_dir: Path | None = None,
     *,
     in_place: bool = False,
@@ -47,7 +48,7 @@ def calibrate(
             with atomic_path(destination) as temporary:
                 shutil.copyfile(source, temporary)
     shown = destination.parent if destination.name == FILE_NAME else destination
-    print(printable(f"Translate with --model {shown}"))
+    print(printable(f"Translate with --model {bundle_of(destination) or shown}"))
 
 
 def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
@@ -59,9 +60,10 @@ def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
         if output_dir:
             raise UserError("Give --in_place or --output_dir, not both.")
         return source
-    run = Path("runs", "shipped") if shipped else source.absolute().parent
+    folder = bundle_of(source.absolute()) or source.absolute().parent
+    run = Path("runs", SHIPPED_NAME) if shipped else folder
     destination = (output_dir or Path(f"{run}_calibrated")).expanduser() / FILE_NAME
-    if destination.exists():
+    if destination.exists() or bundle_of(destination.parent):
         raise UserError(
             f"{destination.parent} holds a model already. Choose another --output_dir, or give "
             "that one as --model, with --in_place."

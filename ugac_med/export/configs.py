@@ -1,0 +1,73 @@
+"""An exported bundle's configs. They start from the shipped ones, so the two cannot drift apart."""
+
+import shutil
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from ugac_med import __version__
+from ugac_med.export.tensors import Tensors, takes_pictures
+from ugac_med.inference import exported
+from ugac_med.inference.model_file import Model
+from ugac_med.inference.translator import versions
+from ugac_med.io.atomic import write_json
+from ugac_med.io.bids import read_json
+
+BUNDLES = Path(str(files("ugac_med.bundles")))
+SCANS, PICTURES = BUNDLES / "t1t2", BUNDLES / "pictures"
+OWN_MODEL = {
+    "authors": "Not recorded",
+    "copyright": "Whoever trained the model: see LICENSE",
+    "data_source": "Not recorded",
+}
+
+
+def write_configs(
+    bundle: Path, model: Model, tensors: Tensors, source_sha256: str, *, shipped: bool
+) -> None:
+    """The weights must be in the bundle already."""
+    record = {
+        "format": exported.FORMAT,
+        "direction": model.directions[0],
+        "weights_sha256": exported.sha256_of(bundle / exported.WEIGHTS),
+        "exported_from_sha256": source_sha256,
+    }
+    metadata = _metadata(model, tensors) | ({} if shipped else OWN_MODEL)
+    write_json(metadata | {exported.METADATA_KEY: record}, bundle / exported.METADATA)
+    write_json(_inference(model), bundle / "configs" / "inference.json")
+    shutil.copyfile(SCANS / "logging.conf", bundle / "configs" / "logging.conf")
+
+
+def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
+    source, target = model.domains
+    installed = {name: version.partition("+")[0] for name, version in versions().items()}
+    gives = f"the {target} image"
+    if model.uncertainty:
+        gives += ", and the scale and shape of its error"
+    return read_json(SCANS / "metadata.json") | {
+        "version": __version__,
+        "changelog": {__version__: "Exported by ugac-med"},
+        "name": f"ugac-med {source} to {target}",
+        "task": f"Unpaired translation from {source} to {target}",
+        "description": f"A 2D generator that takes a {source} image and gives {gives}.",
+        "monai_version": installed["monai"],
+        "pytorch_version": installed["torch"],
+        "numpy_version": installed["numpy"],
+        "required_packages_version": {"ugac-med": __version__},
+        "image_classes": tensors.input_scale,
+        "pred_classes": tensors.output_scale,
+        "network_data_format": tensors.data_format(),
+    }
+
+
+def _inference(model: Model) -> dict[str, Any]:
+    config = read_json((PICTURES if takes_pictures(model) else SCANS) / "inference.json")
+    return config | {
+        "bundle_root": ".",
+        "model": f"$str(@bundle_root) + '/{exported.MODEL_FILE.as_posix()}'",
+        "direction": model.directions[0],
+        "network_def": model.generator,
+        # An item that nothing refers to would be refused as a typing error.
+        "inference": config["inference"] | {"_requires_": "@network_def"},
+        "run": ["@inference"],
+    }

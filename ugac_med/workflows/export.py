@@ -1,0 +1,89 @@
+"""`ugac-med export`: one standard MONAI bundle for each direction of a model."""
+
+import logging
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from ugac_med.batch.output_dir import writing_to
+from ugac_med.batch.terminal import printable
+from ugac_med.errors import UserError
+from ugac_med.export import onnx_file
+from ugac_med.export.card import write_card
+from ugac_med.export.configs import write_configs
+from ugac_med.export.tensors import Tensors
+from ugac_med.inference import exported
+from ugac_med.inference.calibration import Calibration
+from ugac_med.inference.model_file import SHIPPED, Model, locate
+from ugac_med.inference.translator import SIMULATED, UNFINISHED
+from ugac_med.io.atomic import PARTIAL_SUFFIX
+
+logger = logging.getLogger(__name__)
+
+
+def export(model: str | Path | None, output_dir: Path, *, onnx: bool = False) -> None:
+    """The bundles get their names only once both are whole."""
+    if onnx:
+        onnx_file.check_installed()
+    source, output_dir = locate(model), output_dir.expanduser()
+    loaded = Model.load(source)
+    calibration = Calibration.load(source, exported.sha256_of(source))
+    shipped = _is_shipped(loaded)
+    with writing_to(output_dir):
+        _check_free(output_dir, loaded.directions)
+        output_dir.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(PARTIAL_SUFFIX, ".", output_dir) as staging:
+            for one_way in (loaded, loaded.reversed()):
+                bundle = Path(staging, one_way.directions[0])
+                _write_bundle(bundle, one_way, calibration, shipped=shipped, onnx=onnx)
+            for direction in loaded.directions:
+                Path(staging, direction).rename(output_dir / direction)
+                print(printable(f"Wrote {output_dir / direction}"))
+    if loaded.simulated:
+        logger.warning(SIMULATED)
+    elif loaded.training.get("finished") is False:
+        logger.warning(UNFINISHED)
+    if not shipped:
+        logger.info("Before you share a bundle, complete its LICENSE and docs/README.md.")
+
+
+def _check_free(output_dir: Path, directions: list[str]) -> None:
+    if output_dir.exists() and not output_dir.is_dir():
+        raise UserError(f"{output_dir} is a file. Give a folder for the bundles.")
+    for direction in directions:
+        if not re.fullmatch(r"\w+", direction):
+            raise UserError(f"The model's direction {direction} cannot be the name of a folder.")
+        if (output_dir / direction).exists():
+            raise UserError(
+                f"{output_dir / direction} exists already. Remove it, or choose another folder."
+            )
+
+
+def _write_bundle(
+    bundle: Path, model: Model, calibration: Calibration, *, shipped: bool, onnx: bool
+) -> None:
+    """For the model's first direction."""
+    tensors, model_file = Tensors.of(model), bundle / exported.MODEL_FILE
+    model.save(model_file)
+    with (bundle / exported.WEIGHTS).open("wb") as file:  # given a path, torch raises no OSError
+        torch.save(model.weights[0], file)
+    if calibration.directions:
+        sha256 = exported.sha256_of(model_file)
+        Calibration(model_sha256=sha256, directions=calibration.directions).save(model_file)
+    write_configs(bundle, model, tensors, calibration.model_sha256, shipped=shipped)
+    correction = calibration.directions.get(model.directions[0])
+    write_card(bundle, model, tensors, correction, shipped=shipped)
+    if onnx:
+        path = (bundle / exported.WEIGHTS).with_suffix(".onnx")
+        onnx_file.write_onnx(model.network(0), tensors, path)
+
+
+def _is_shipped(model: Model) -> bool:
+    """By its weights: the licence goes with them into calibrated and exported copies."""
+    weights = model.weights[0]
+    return any(
+        weights.keys() == ours.keys() and all(torch.equal(weights[k], ours[k]) for k in ours)
+        for ours in Model.load(SHIPPED).weights
+    )
