@@ -21,15 +21,11 @@ from ugac_med.errors import UserError
 KILLED_AT_SECOND_SCAN = """
 import itertools, os, signal, sys
 from pathlib import Path
-from tests.batch.stand_in import StandIn, translate
+from tests.batch.stand_in import translate
 
-def arm(volume):
-    if model.seen:
-        flushes = itertools.count()
-        os.fsync = lambda file: next(flushes) == 2 and os.kill(os.getpid(), signal.SIGKILL)
-
-model = StandIn(before=arm)
-translate(Path(sys.argv[1]), Path(sys.argv[2]), model)
+flushes = itertools.count()  # the manifest, five files of the first scan, and two of the second
+os.fsync = lambda file: next(flushes) == 8 and os.kill(os.getpid(), signal.SIGKILL)
+translate(Path(sys.argv[1]), Path(sys.argv[2]))
 """
 
 
@@ -175,16 +171,19 @@ def test_after_a_full_disk(files_that_fit, source, out, monkeypatch, capsys):
         if next(flushes) >= files_that_fit:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    for name in "def":
+        save_nifti(source / f"{name}.nii")
     model = StandIn()
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", flush)
         summary = run_batch(source, out, model, report=False)
-    assert [item.status for item in summary.items] == ["done", "failed", "failed"]
-    assert (summary.exit_status, len(model.seen), files_under(out / "b")) == (1, 2, [])
+    assert [item.status for item in summary.items] == ["done"] + ["failed"] * 5
+    assert (summary.exit_status, files_under(out / "b")) == (1, [])
+    assert len(model.seen) <= 4  # two more were on their way
     printed = capsys.readouterr().out
     assert "The disk is full" in printed
     assert "The manifest cannot be written: No space left" in printed
-    assert translated_again(source, out) == 2
+    assert translated_again(source, out) == 5
     assert_as_if_never_stopped(source, out)
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ugac_med.batch.layout import DICOM_KIND_SUFFIX, Place
-from ugac_med.batch.model import BatchModel
+from ugac_med.batch.medium import Medium
+from ugac_med.batch.model import BatchModel, BatchResult
 from ugac_med.batch.sidecar import Identity, Sidecar, read_sidecar, write_sidecar
 from ugac_med.errors import ScanError
-from ugac_med.io import atomic, nifti_scan
+from ugac_med.io import atomic
 from ugac_med.io.dicom import files as dicom_files
 from ugac_med.io.dicom.scan import DicomScan
-from ugac_med.io.nifti import write_nifti
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 from ugac_med.volume import Volume
 
@@ -25,20 +25,22 @@ NO_STUDY = "No DICOM was written: the input is NIfTI, so it has no study to join
 
 @dataclass(frozen=True)
 class Job:
+    """`position` is the scan's place in the manifest."""
+
+    position: int
     scan: Scan
     identity: Identity
     place: Place
-    model: BatchModel
     dicom: bool
     warnings: tuple[str, ...]
 
-    def finished_earlier(self) -> Sidecar | None:
+    def finished_earlier(self, model: BatchModel) -> Sidecar | None:
         """The sidecar of an earlier call, if its input and settings hold and nothing is lost."""
         earlier = read_sidecar(self.place.sidecar)
         if not (
             earlier
             and earlier.identity.content == self.identity.content
-            and _canonical(earlier.settings) == _canonical(self._settings())
+            and _canonical(earlier.settings) == _canonical(self._settings(model))
             and all(_size(self.place.output(kind)) == size for kind, size in earlier.sizes.items())
         ):
             return None
@@ -46,13 +48,13 @@ class Job:
             write_sidecar(replace(earlier, identity=self.identity), self.place.sidecar)
         return earlier
 
-    def run(self) -> tuple[Sidecar, dict[str, Volume]]:
+    def write(
+        self, model: BatchModel, source: Volume, result: BatchResult
+    ) -> tuple[Sidecar, dict[str, Volume]]:
         """The sidecar, and the volumes with their source.
 
         Raises ScanError, or OSError if an output cannot be written.
         """
-        source = self.scan.read()
-        result = self.model.translate_volume(source)
         volumes = {kind: _checked(kind, made, source) for kind, made in result.volumes.items()}
         warnings = [*self.warnings, *source.warnings, *result.warnings]
         series = {}
@@ -68,12 +70,12 @@ class Job:
         self._clear(kinds)
         try:
             for kind, volume in volumes.items():
-                write_nifti(volume, paths[kind], _description(kind))
+                self.place.medium.write(kind, volume, paths[kind], _description(kind))
             if series:
-                warnings += self._write_dicom(series)
+                warnings += self._write_dicom(series, model.target)
             sidecar = Sidecar(
                 self.identity,
-                self._settings(),
+                self._settings(model),
                 files={kind: path.name for kind, path in paths.items()},
                 sizes={kind: _size(path) for kind, path in paths.items()},
                 warnings=tuple(dict.fromkeys(warnings)),
@@ -86,17 +88,17 @@ class Job:
             raise
         return sidecar, {"source": source, **volumes}
 
-    def _settings(self) -> dict[str, Any]:
-        direction = f"{self.model.source}_to_{self.model.target}"
-        return {"direction": direction, **self.model.provenance, "dicom": self.dicom}
+    def _settings(self, model: BatchModel) -> dict[str, Any]:
+        direction = f"{model.source}_to_{model.target}"
+        return {"direction": direction, **model.provenance, "dicom": self.dicom}
 
     def _clear(self, kinds: list[str]) -> None:
         """Remove an earlier call's outputs, its sidecar first, so that old and new never mix."""
         earlier = read_sidecar(self.place.sidecar)
         recorded = list(earlier.sizes) if earlier else []
         for kind in (*kinds, *recorded):
-            path = self.place.output(kind)
-            if os.path.lexists(path) and not _is_ours(path, recorded=kind in recorded):
+            path, medium = self.place.output(kind), self.place.medium
+            if os.path.lexists(path) and not _is_ours(path, medium, recorded=kind in recorded):
                 raise ScanError(
                     f"A file that {OUTPUT_MARK} did not write is where its {kind} goes. "
                     "Move that file, or choose another output folder."
@@ -105,11 +107,11 @@ class Job:
         for kind in (*kinds, *recorded):
             atomic.remove(self.place.output(kind))
 
-    def _write_dicom(self, volumes: dict[str, Volume]) -> list[str]:
+    def _write_dicom(self, volumes: dict[str, Volume], contrast: str) -> list[str]:
         from ugac_med.io.dicom.writer import DerivedSeriesWriter  # highdicom is slow to import
 
         assert isinstance(self.scan, DicomScan)
-        writer = DerivedSeriesWriter(self.scan, self.model.target)
+        writer = DerivedSeriesWriter(self.scan, contrast)
         for kind, volume in volumes.items():
             writer.write(volume, kind, self.place.output(kind + DICOM_KIND_SUFFIX))
         return writer.warnings
@@ -127,10 +129,10 @@ def _description(kind: str) -> str:
     return f"{OUTPUT_MARK} {kind}: synthetic, for research only"
 
 
-def _is_ours(path: Path, *, recorded: bool) -> bool:
+def _is_ours(path: Path, medium: Medium, *, recorded: bool) -> bool:
     """What a sidecar records is ours even if it is too damaged to show our mark."""
     if not path.is_dir():
-        return recorded or nifti_scan.is_earlier_output(path)
+        return recorded or medium.is_earlier_output(path)
     return all(
         (recorded and file.match("[0-9]*.dcm")) or dicom_files.is_earlier_output(file)
         for file in path.glob("[!.]*")

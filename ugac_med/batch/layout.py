@@ -7,10 +7,10 @@ import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ugac_med.batch.medium import Medium
 from ugac_med.batch.output_dir import RESERVED_NAMES
 from ugac_med.batch.sidecar import Identity, read_sidecar
 from ugac_med.io import bids
-from ugac_med.io.nifti_scan import is_earlier_output
 from ugac_med.io.scan import Scan
 
 DICOM_KIND_SUFFIX = "_dicom"
@@ -21,6 +21,7 @@ MAX_NAME_BYTES = 200  # leaves room for the kind within the usual limit of 255
 class Place:
     """The paths of one scan's outputs. With `bids_suffix`, `name` holds the BIDS entities."""
 
+    medium: Medium
     folder: Path
     name: str
     bids_suffix: str | None = None
@@ -33,12 +34,12 @@ class Place:
         return self.folder / f"{stem}.json"
 
     def output(self, kind: str) -> Path:
-        """A NIfTI file, or a folder for a kind such as translation_dicom."""
+        """A file, or a folder for a kind such as translation_dicom."""
         if kind.endswith(DICOM_KIND_SUFFIX):
             return self.folder / (
                 self._stem(kind.removesuffix(DICOM_KIND_SUFFIX)) + DICOM_KIND_SUFFIX
             )
-        return self.folder / f"{self._stem(kind)}.nii.gz"
+        return self.folder / (self._stem(kind) + self.medium.extension(kind))
 
     @property
     def _numbered_name(self) -> str:
@@ -55,16 +56,22 @@ class Place:
 class Layout:
     """Hands out the places of one batch."""
 
-    def __init__(self, root: Path, output_dir: Path, bids_suffix: str | None) -> None:
+    def __init__(
+        self, medium: Medium, root: Path, output_dir: Path, bids_suffix: str | None
+    ) -> None:
+        self._medium = medium
         self._root, self._output_dir, self._bids_suffix = root, output_dir, bids_suffix
         self._taken = {_folded(output_dir / name) for name in RESERVED_NAMES}
 
     def claim(self, scan: Scan, identity: Identity, pseudonym: str | None) -> Place:
         """The scan's usual place if that is free or its own, else the next with a number."""
-        usual = Place(self._output_dir, pseudonym) if pseudonym else self._mirror(scan)
+        usual = (
+            Place(self._medium, self._output_dir, pseudonym) if pseudonym else self._mirror(scan)
+        )
         numbered = (replace(usual, number=number) for number in itertools.count(1))
         place = next(place for place in numbered if self._is_free(place, identity))
-        self._taken.add(_folded(place.sidecar))
+        # Its folders too, since they may not exist yet, and one may be named like a sidecar.
+        self._taken.update(map(_folded, (place.sidecar, *place.sidecar.parents)))
         return place
 
     def _mirror(self, scan: Scan) -> Place:
@@ -74,11 +81,11 @@ class Layout:
         folder = self._output_dir.joinpath(*parts)
         name = _shortened(scan.name) or "scan"
         if not self._bids_suffix or not (parsed := bids.split_name(name)):
-            return Place(folder, name)
+            return Place(self._medium, folder, name)
         entities, _ = parsed
         description = entities.pop("desc", "")
         kept = "_".join(f"{key}-{value}" for key, value in entities.items())
-        return Place(folder, kept, self._bids_suffix, description)
+        return Place(self._medium, folder, kept, self._bids_suffix, description)
 
     def _is_free(self, place: Place, identity: Identity) -> bool:
         if _folded(place.sidecar) in self._taken:
@@ -88,7 +95,8 @@ class Layout:
         if earlier := read_sidecar(place.sidecar):
             return identity.is_same_input(earlier.identity)
         # Another program's JSON stays. A damaged one of ours is known by the translation beside it.
-        return not bids.read_json(place.sidecar) and is_earlier_output(place.output("translation"))
+        translation = place.output("translation")
+        return not bids.read_json(place.sidecar) and self._medium.is_earlier_output(translation)
 
 
 def _folded(path: Path) -> str:

@@ -24,7 +24,7 @@ from ugac_med.volume import Volume
 
 
 class Reporter:
-    """Whoever uses it holds the output folder's lock."""
+    """Whoever uses it, or the first of a team, holds the output folder's lock."""
 
     def __init__(self, output_dir: Path) -> None:
         self._output_dir = output_dir
@@ -34,20 +34,20 @@ class Reporter:
     def add_new(self, item: Item, sidecar: Sidecar, volumes: Mapping[str, Volume]) -> None:
         """Keep a preview while the volumes are in memory, which saves unpacking them again."""
         with suppress(Exception):  # `write` tries again, and says what is wrong
-            self._claim()
+            self.claim()
             self._store.save(str(item.sidecar), _stamp(sidecar), make_preview(volumes))
 
     def add_earlier(self, item: Item, sidecar: Sidecar, scan: Scan) -> None:
         """Make up for a preview that an earlier call left out, or made without the input."""
         with suppress(Exception):
-            self._claim()
+            self.claim()
             stored = self._store.find(str(item.sidecar), _stamp(sidecar))
             if not stored or "source" not in stored.layers:
                 self.add_new(item, sidecar, {"source": scan.read(), **self._read_outputs(item)})
 
     def write(self, items: list[Item], *, complete: bool) -> Path:
         """Raises UserError if a user's file is in the way, and OSError."""
-        self._claim()
+        self.claim()
         rows = []
         settings: dict[str, Any] = {}
         for item in items:
@@ -56,7 +56,8 @@ class Reporter:
             settings = sidecar.settings if sidecar else settings  # one call has one model
         return write_page(self._store, rows, settings, complete=complete)
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
+        """Make the report's folder. Of several processes, one must do so before the others."""
         if not self._claimed:
             self._store.claim()
             self._claimed = True

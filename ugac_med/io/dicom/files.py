@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,9 @@ BARE_STARTS = (b"\x02\x00", b"\x08\x00", b"\x00\x08")
 PIXEL_TAGS = {0x7FE00008, 0x7FE00009, 0x7FE00010}
 UNDEFINED_LENGTH = 0xFFFFFFFF
 ITEM, END_OF_ITEMS = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+
+# What `quietly` changes holds for the whole process, so one thread must not undo it for another.
+_one_at_a_time = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,16 @@ def may_be_dicom(start: bytes) -> bool:
 @contextmanager
 def quietly() -> Iterator[None]:
     """pydicom warns of each value that breaks the standard, and quotes it: a name, perhaps."""
-    was_disabled, config.logger.disabled = config.logger.disabled, True
-    try:
-        with warnings.catch_warnings(action="ignore"), config.disable_value_validation():
+    with (
+        _one_at_a_time,
+        warnings.catch_warnings(action="ignore"),
+        config.disable_value_validation(),
+    ):
+        was_disabled, config.logger.disabled = config.logger.disabled, True
+        try:
             yield
-    finally:
-        config.logger.disabled = was_disabled
+        finally:
+            config.logger.disabled = was_disabled
 
 
 def read_header(path: Path, tags: list[int] | None = None) -> tuple[Dataset, Pixels | None]:
