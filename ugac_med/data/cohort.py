@@ -56,6 +56,14 @@ class Head:
         centres = (lattice * (1, CENTRE_STRIDE, CENTRE_STRIDE)).astype(np.int32)
         return cls(name, slices[box].astype(np.float16), mask, prepared.spacing, centres)
 
+    @classmethod
+    def whole(cls, name: str, picture: Volume, preprocessing: Preprocessing) -> "Head":
+        """A picture, with its colours as slices. All of it counts, so its mask is one value."""
+        prepared = preprocessing.prepare(picture)
+        slices = prepared.slices.numpy().astype(np.float16)
+        centre = np.array([slices.shape], np.int32) // 2
+        return cls(name, slices, np.ones((1, 1, 1), bool), prepared.spacing, centre)
+
 
 @dataclass(frozen=True)
 class Cohort:
@@ -66,6 +74,7 @@ class Cohort:
     pairs: list[tuple[Volume, Volume]]
     digests: dict[str, str]
     simulated: bool
+    pictures: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -86,10 +95,11 @@ def load_cohort(
         for source in found
     ]
     failures = {}
-    for use in tqdm(ranks.share(work), "Checking scans", unit="scan", delay=5, **pace()):
+    noun = "picture" if sources.pictures else "scan"
+    for use in tqdm(ranks.share(work), f"Checking {noun}s", unit=noun, delay=5, **pace()):
         try:
             if cache.get(use.key) is None:
-                _prepare(use, preprocessing[use.domain], cache)
+                _prepare(use, preprocessing[use.domain], cache, whole=sources.pictures)
         except ScanError as error:
             failures[use.key] = f"{use.source.name}: {error}"
     failures = dict(ChainMap(*ranks.gather(failures)))
@@ -98,7 +108,7 @@ def load_cohort(
         for warning in entry.about["warnings"]:
             logger.warning("%s: %s", use.source.name, warning)
     unreadable = [failures[use.key] for use in work if use.key in failures]
-    _refuse([*sources.problems, *unreadable, *_used_twice(entries)])
+    _refuse([*sources.problems, *unreadable, *_used_twice(entries, noun)])
 
     if ranks.first:
         cache.keep_only({use.key for use in work})
@@ -111,7 +121,9 @@ def load_cohort(
     held_out = zip(*sources.validation.values(), strict=True)
     pairs = [(first.read(), second.read()) for first, second in held_out]
     digests = {str(use): entry.about["digest"] for use, entry in entries.items()}
-    return Cohort(tuple(sources.training), heads, pairs, digests, sources.simulated)
+    return Cohort(
+        tuple(sources.training), heads, pairs, digests, sources.simulated, sources.pictures
+    )
 
 
 class _Use(NamedTuple):
@@ -127,9 +139,9 @@ class _Use(NamedTuple):
         return f"{self.source.name} ({self.domain} {self.role})"
 
 
-def _prepare(use: _Use, preprocessing: Preprocessing, cache: Cache) -> None:
+def _prepare(use: _Use, preprocessing: Preprocessing, cache: Cache, *, whole: bool) -> None:
     volume = use.source.read()
-    head = Head.of(use.source.name, volume, preprocessing)
+    head = (Head.whole if whole else Head.of)(use.source.name, volume, preprocessing)
     digest = hashlib.sha256(volume.voxels.tobytes(order="F"))
     digest.update(volume.affine.tobytes())
     cache.put(
@@ -146,12 +158,12 @@ def _head(entry: Entry) -> Head:
     return Head(name=entry.about["name"], spacing=tuple(entry.about["spacing"]), **entry)
 
 
-def _used_twice(entries: Mapping[_Use, Entry]) -> Iterator[str]:
+def _used_twice(entries: Mapping[_Use, Entry], noun: str) -> Iterator[str]:
     first_with_digest: dict[str, _Use] = {}
     for use, entry in entries.items():
         first = first_with_digest.setdefault(entry.about["digest"], use)
         if (first.role, first.domain) != (use.role, use.domain):
-            yield f"{use} is the same scan as {first}."
+            yield f"{use} is the same {noun} as {first}."
 
 
 def _refuse(problems: list[str]) -> None:

@@ -62,11 +62,22 @@ class RandomPatches(Randomizable, Transform):
         return Patches(batch[:, :-1].contiguous(), batch[:, -1:].contiguous())
 
     def _patch(self, example: Example, reach: int) -> Tensor:
-        head, anchor = example
-        z, y, x = head.centres[self.R.randint(len(head.centres))]
+        patch = self._cut(example, reach)
+        if patch.shape[-1] != self.size:
+            patch = functional.interpolate(patch, self.size, mode="bilinear")
+        patch *= float(np.exp(self.R.uniform(-self.gain, self.gain)))
+        return patch.flip(-1) if self.R.rand() < 0.5 else patch
+
+    def _draw_side(self) -> int:
         least, most = self.zoom_range
         zoom = self.R.uniform(least, most) if self.R.rand() < self.zoom_share else 1
-        side = round(self.size * zoom)
+        return round(self.size * zoom)
+
+    def _cut(self, example: Example, reach: int) -> Tensor:
+        """(1, planes + 1, side, side): the source, and then the anchor."""
+        head, anchor = example
+        z, y, x = head.centres[self.R.randint(len(head.centres))]
+        side = self._draw_side()
         top, left = (centre - side // 2 + self.R.randint(4) for centre in (y, x))
         depths = np.arange(z - reach, z + reach + 1).clip(0, len(head.slices) - 1)
         planes = [head.slices[depth] for depth in depths]
@@ -78,7 +89,4 @@ class RandomPatches(Randomizable, Transform):
         for channel, plane in zip(patch[0], planes, strict=False):
             part = torch.from_numpy(plane[max(top, 0) : top + side, max(left, 0) : left + side])
             channel[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
-        if side != self.size:
-            patch = functional.interpolate(patch, self.size, mode="bilinear")
-        patch *= float(np.exp(self.R.uniform(-self.gain, self.gain)))
-        return patch.flip(-1) if self.R.rand() < 0.5 else patch
+        return patch

@@ -10,8 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import BaseModel
+
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
-from ugac_med.data.spec import DataSpec, Intensity
+from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
 from ugac_med.io.contrast import choose, modality_of
 from ugac_med.io.discovery import Scan, Unusable, find_scans_among
@@ -34,6 +36,12 @@ class Source:
     read: Callable[[], Volume]
     stamp: str = ""
 
+    @classmethod
+    def of(cls, name: str, scan: Scan) -> "Source":
+        # A tool can put the time of modification back, but not that of the last change.
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, scan.files)]
+        return cls(name, scan.read, repr((scan.name, scan.files, states)))
+
 
 @dataclass
 class Sources:
@@ -41,9 +49,10 @@ class Sources:
 
     training: dict[str, list[Source]] = field(default_factory=dict)
     validation: dict[str, list[Source]] = field(default_factory=dict)
-    intensity: dict[str, Intensity | None] = field(default_factory=dict)
+    intensity: dict[str, BaseModel | None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     simulated: bool = False
+    pictures: bool = False
 
 
 def simulated_sources() -> Sources:
@@ -177,9 +186,7 @@ class _Search:
         return {subject: pairs[subject] for subject in chosen}
 
     def source(self, scan: Scan) -> Source:
-        # A tool can put the time of modification back, but not that of the last change.
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, scan.files)]
-        return Source(self._name(scan), scan.read, repr((scan.name, scan.files, states)))
+        return Source.of(self._name(scan), scan)
 
     def _subject(self, item: Scan | Unusable) -> str:
         match = self.spec.subject.search(self._name(item))

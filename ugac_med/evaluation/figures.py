@@ -27,6 +27,11 @@ def coloured(values: np.ndarray, top: float) -> str:
     return _picture(values, top, "inferno")
 
 
+def photo(pixels: np.ndarray) -> str:
+    """(H, W, 3), from 0 to 1."""
+    return _picture(np.ascontiguousarray(pixels.clip(0, 1)), 1.0, "gray")
+
+
 def uncertainty_charts(models: Sequence[Result]) -> dict[str, str]:
     """Empty where no model has uncertainty."""
     drawn = [(model.curves, colour) for model, colour in _coloured(models) if model.curves]

@@ -31,6 +31,13 @@ class Measurement:
     robustness: dict[str, dict[float, Scores]] = field(default_factory=dict)
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
 
+    def add_areas(self, noise: str) -> None:
+        """AMSE and ASSIM, from the curve of that noise."""
+        curve = self.robustness[noise]
+        for kind in ("mse", "ssim"):
+            area = np.trapezoid([row[f"self_{kind}"] for row in curve.values()], list(curve))
+            self.scores[f"a{kind}_{noise}"] = float(area)
+
 
 def measure_floors(pair: Pair) -> dict[str, Measurement]:
     """What a model gets for nothing."""
@@ -75,9 +82,7 @@ def measure(
         for level in perturbation.levels:
             curve[level] = under(translate(perturbation(pair.source, level, seed)))
         if perturbation.name in PAPER_NOISE:
-            for kind in ("mse", "ssim"):
-                area = np.trapezoid([row[f"self_{kind}"] for row in curve.values()], list(curve))
-                result.scores[f"a{kind}_{perturbation.name}"] = float(area)
+            result.add_areas(perturbation.name)
     return result
 
 

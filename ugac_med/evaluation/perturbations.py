@@ -14,6 +14,8 @@ from ugac_med.volume import Volume
 
 SHOTS = 15  # odd, so that one shot holds the centre of k-space
 
+Spoil = Callable[[np.ndarray, np.ndarray, float, RandomState], np.ndarray]
+
 
 @dataclass(frozen=True)
 class Perturbation:
@@ -26,32 +28,45 @@ class Perturbation:
     """
 
     name: str
-    spoil: Callable[[np.ndarray, np.ndarray, float, RandomState], np.ndarray]
+    spoil: Spoil
     levels: tuple[float, ...]
     unit: str
 
     def __call__(self, volume: Volume, level: float, seed: int = 0) -> Volume:
-        # Every level draws the same numbers, so that a curve shows the level and not the luck.
-        random = RandomState(np.random.MT19937([seed, zlib.crc32(self.name.encode())]))
+        random = _random(self.name, seed)
         axes, air = anatomical_axes(volume), air_level(axial(volume))
         voxels = np.ascontiguousarray(volume.voxels.transpose(axes) - air)
         spoiled = self.spoil(voxels, volume.spacing[axes], level, random)
         return volume.with_voxels(spoiled.transpose(np.argsort(axes)) + air)
 
 
-def _gaussian(voxels: np.ndarray, _: np.ndarray, level: float, random: RandomState) -> np.ndarray:
-    noise = RandGaussianNoise(prob=1, std=level * float(voxels.max()), sample_std=False)
+def noisy_picture(pixels: np.ndarray, kind: str, level: float, seed: int) -> np.ndarray:
+    """With one of PAPER_NOISE. White is 1, and as in a file, nothing lies beyond it or below 0."""
+    return PAPER_NOISE[kind](pixels, 1.0, level, _random(kind, seed)).clip(0, 1).astype(np.float32)
+
+
+def _random(name: str, seed: int) -> RandomState:
+    # Every level draws the same numbers, so that a curve shows the level and not the luck.
+    return RandomState(np.random.MT19937([seed, zlib.crc32(name.encode())]))
+
+
+def _of_maximum(noise: Callable[[np.ndarray, float, float, RandomState], np.ndarray]) -> Spoil:
+    return lambda voxels, _, level, random: noise(voxels, float(voxels.max()), level, random)
+
+
+def _gaussian(values: np.ndarray, peak: float, level: float, random: RandomState) -> np.ndarray:
+    noise = RandGaussianNoise(prob=1, std=level * peak, sample_std=False)
     noise.set_random_state(state=random)
-    return _apply(noise, voxels)
+    return _apply(noise, values)
 
 
-def _uniform(voxels: np.ndarray, _: np.ndarray, level: float, random: RandomState) -> np.ndarray:
-    return voxels + random.uniform(0, level * voxels.max(), voxels.shape)
+def _uniform(values: np.ndarray, peak: float, level: float, random: RandomState) -> np.ndarray:
+    return values + random.uniform(0, level * peak, values.shape)
 
 
-def _impulse(voxels: np.ndarray, _: np.ndarray, level: float, random: RandomState) -> np.ndarray:
-    hit = random.random_sample(voxels.shape) < level
-    return np.where(hit, random.uniform(0, voxels.max(), voxels.shape), voxels)
+def _impulse(values: np.ndarray, peak: float, level: float, random: RandomState) -> np.ndarray:
+    hit = random.random_sample(values.shape) < level
+    return np.where(hit, random.uniform(0, peak, values.shape), values)
 
 
 def _rician(voxels: np.ndarray, _: np.ndarray, level: float, random: RandomState) -> np.ndarray:
@@ -102,9 +117,11 @@ def _apply(transform: Callable[..., object], voxels: np.ndarray) -> np.ndarray:
 PERTURBATIONS = {
     perturbation.name: perturbation
     for perturbation in (
-        Perturbation("gaussian", _gaussian, (0.1, 0.2, 0.3), "σ, of the maximum"),
-        Perturbation("uniform", _uniform, (0.1, 0.2, 0.3), "width, of the maximum"),
-        Perturbation("impulse", _impulse, (0.05, 0.1, 0.2, 0.3), "share of the voxels"),
+        Perturbation("gaussian", _of_maximum(_gaussian), (0.1, 0.2, 0.3), "σ, of the maximum"),
+        Perturbation("uniform", _of_maximum(_uniform), (0.1, 0.2, 0.3), "width, of the maximum"),
+        Perturbation(
+            "impulse", _of_maximum(_impulse), (0.05, 0.1, 0.2, 0.3), "share of the voxels"
+        ),
         Perturbation("rician", _rician, (0.1, 0.2, 0.3), "σ, of the mean of tissue"),
         Perturbation("gain", _gain, (0.25, 0.5, 0.75), "change at the edges"),
         Perturbation("bias_field", _bias_field, (0.1, 0.2, 0.3), "largest coefficient"),
@@ -114,4 +131,4 @@ PERTURBATIONS = {
     )
 }
 # The paper's kinds. They share the range 0 to 0.3, so their areas can be compared.
-PAPER_NOISE = ("gaussian", "uniform", "impulse")
+PAPER_NOISE = {"gaussian": _gaussian, "uniform": _uniform, "impulse": _impulse}

@@ -44,11 +44,11 @@ class Result:
 
 @dataclass(frozen=True)
 class Scored:
-    """A subject that counts, with the paths of its two scans."""
+    """A subject that counts, with the paths of its two scans. A picture has no target."""
 
     name: str
     source: str
-    target: str
+    target: str | None
     registered: bool
 
 
@@ -62,6 +62,10 @@ class Evaluation:
     warnings: list[str]
     models: list[Result]
     floors: list[Result]
+
+    @property
+    def paired(self) -> bool:
+        return self.subjects[0].target is not None
 
 
 def summarise(

@@ -31,8 +31,9 @@ def notes(evaluation: Evaluation) -> list[str]:
     """What a reader must know before the figures."""
     count = len(evaluation.subjects)
     registered = sum(subject.registered for subject in evaluation.subjects)
-    scope = f"means over {count} subjects [95 % bootstrap interval]" if count > 1 else "1 subject"
-    lines = [f"{evaluation.direction}, inside the head: {scope}."]
+    noun, where = ("subject", "inside the head") if evaluation.paired else ("picture", "white is 1")
+    scope = f"means over {count} {noun}s [95 % bootstrap interval]" if count > 1 else f"1 {noun}"
+    lines = [f"{evaluation.direction}, {where}: {scope}."]
     if registered:
         lines.append(f"Pairs on two grids were registered rigidly: {registered} of {count}.")
     lines += [f"Left out: {sentence}" for sentence in evaluation.left_out]
@@ -42,6 +43,9 @@ def notes(evaluation: Evaluation) -> list[str]:
 def summary_tables(evaluation: Evaluation) -> list[Table]:
     """Those that have rows."""
     models = evaluation.models
+    if not evaluation.paired:
+        results = [*models, *evaluation.floors]
+        return [_areas(results), _by_model("Spread of the output", ("spread",), results)]
     tables = [
         _by_model("Accuracy", ACCURACY, [*models, *evaluation.floors]),
         _by_model("Uncertainty", UNCERTAINTY, models),

@@ -20,7 +20,7 @@ from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
 from ugac_med.training.pictures import save_grid
 from ugac_med.training.tracking import Tracker
-from ugac_med.training.watch import SLICES, WARNINGS, Probe
+from ugac_med.training.watch import WARNINGS, PictureProbe, Probe
 
 logger = logging.getLogger(__name__)
 
@@ -28,10 +28,12 @@ logger = logging.getLogger(__name__)
 class Monitor:
     def __init__(self, cohort: Cohort, tracker: Tracker, hardware: Hardware, folder: Path) -> None:
         self.tracker, self.hardware, self.folder = tracker, hardware, folder
-        self.inferer = SliceInferer()
         first, second = cohort.domains
         self.directions = [f"{first}_to_{second}", f"{second}_to_{first}"]
-        self.probes = [Probe.of(cohort.heads[d][0], cohort.heads[1 - d][0]) for d in (0, 1)]
+        self.probes: list[Probe | PictureProbe] = [
+            PictureProbe.of(own, other) if cohort.pictures else Probe.of(own[0], other[0])
+            for own, other in (cohort.heads, cohort.heads[::-1])
+        ]
         try:
             self.pairs = [
                 [
@@ -69,10 +71,8 @@ class Monitor:
         """Picture and score a model, and if `judge` is set, warn of failures."""
         rows = {}
         for index, (direction, probe) in enumerate(zip(self.directions, self.probes, strict=True)):
-            network = self.hardware.place(model.network(index))
-            slices = torch.from_numpy(probe.head.slices)
-            outputs = self.inferer(slices, network, self.hardware, probe.which)
-            rows[direction] = _row(probe.slices[SLICES // 2], outputs[SLICES // 2], model)
+            outputs = probe.outputs(self.hardware.place(model.network(index)), self.hardware)
+            rows[direction] = _row(probe, outputs, model)
             if judge:
                 self._warn(direction, probe.failures(outputs[:, 0].numpy()), step)
             if self.pairs[index]:
@@ -89,7 +89,7 @@ class Monitor:
         self.tracker.metrics(flags, step)
 
     def _validate(self, model: Model, direction: str, pairs: list[Pair], step: int) -> None:
-        translator = Translator(model, direction, self.hardware, self.inferer)
+        translator = Translator(model, direction, self.hardware, SliceInferer())
         rows = [scores(pair, translator.translate_volume(pair.source).volumes) for pair in pairs]
         means = {name: fmean(row[name] for row in rows) for name in rows[0]}
         self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
@@ -97,9 +97,9 @@ class Monitor:
         logger.info("%s at step %d: %s", direction, step, shown)
 
 
-def _row(source: np.ndarray, output: Tensor, model: Model) -> dict[str, np.ndarray]:
-    translation, scale, shape = output
-    row = {"input": source, "translation": translation.numpy()}
+def _row(probe: Probe | PictureProbe, outputs: Tensor, model: Model) -> dict[str, np.ndarray]:
+    _, scale, shape = outputs[len(outputs) // 2]
+    row = {"input": probe.shown(probe.slices), "translation": probe.shown(outputs[:, 0].numpy())}
     if model.uncertainty:
         sigma = GeneralizedGaussian(scale, shape).sigma
         row |= {"scale α": scale.numpy(), "shape β": shape.numpy(), "uncertainty σ": sigma.numpy()}

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from ugac_med.data.transforms import WINDOW_TOP
 from ugac_med.io.atomic import atomic_path
 
 # The same ranges at every step, so that pictures can be compared.
@@ -19,7 +20,7 @@ STYLES = {
 
 
 def save_grid(rows: Mapping[str, Mapping[str, np.ndarray]], title: str, path: Path) -> None:
-    """Each row has a (Y, X) slice for some of the keys of STYLES."""
+    """Each row has a (Y, X) slice for some of the keys of STYLES, or an (H, W, 3) picture."""
     columns = list(next(iter(rows.values())))
     figure = Figure((2.3 * len(columns), 2.6 * len(rows) + 0.8), layout="constrained")
     figure.suptitle(title)
@@ -27,10 +28,14 @@ def save_grid(rows: Mapping[str, Mapping[str, np.ndarray]], title: str, path: Pa
     for panels, column in zip(grid.T, columns, strict=True):
         colours, low, high = STYLES[column]
         for panel, row in zip(panels, rows.values(), strict=True):
-            image = panel.imshow(row[column], colours, vmin=low, vmax=high, origin="lower")
+            values, origin = row[column], "upper" if row["input"].ndim == 3 else "lower"
+            if values.ndim == 3:
+                values = (values / WINDOW_TOP).clip(0, 1)
+            image = panel.imshow(values, colours, vmin=low, vmax=high, origin=origin)
             panel.set(xticks=[], yticks=[])
         panels[0].set_title(column)
-        figure.colorbar(image, ax=panels, location="bottom", shrink=0.8, pad=0.02)
+        if values.ndim == 2:
+            figure.colorbar(image, ax=panels, location="bottom", shrink=0.8, pad=0.02)
     for panel, name in zip(grid[:, 0], rows, strict=True):
         panel.set_ylabel(name)
     with atomic_path(path) as temporary:

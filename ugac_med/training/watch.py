@@ -1,20 +1,27 @@
 """The known ways in which unpaired training fails, looked for on a few fixed slices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import nn
 
 from ugac_med.data.cohort import Head
 from ugac_med.data.head import inner_head
 from ugac_med.data.registration import RegistrationError, one_thread_each, register_affine, warp
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.inference.tiles import TileInferer, middle_of
+from ugac_med.model.hardware import Hardware
 
 SLICES = 6
 COPY_CORRELATION = 0.9
 COLLAPSED_SPREAD = 0.2  # of the spread within a real scan
 INVERTED_CORRELATION = -0.05
 MISFIT_PIXELS = 2.0  # the blur that forgives an affine registration
+PICTURES_TO_CHOOSE_FROM = 8
+COPY_DIFFERENCE = 0.1  # of the spread within the picture
 
 WARNINGS = {
     "collapse": "the output has collapsed to a nearly constant image",
@@ -47,6 +54,12 @@ class Probe:
     def slices(self) -> np.ndarray:
         return self.head.slices[self.which.numpy()].astype(np.float32)
 
+    def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
+        return SliceInferer()(torch.from_numpy(self.head.slices), network, hardware, self.which)
+
+    def shown(self, slices: np.ndarray) -> np.ndarray:
+        return slices[SLICES // 2]
+
     def failures(self, translation: np.ndarray) -> list[str]:
         """The keys of WARNINGS that fit this translation of the slices."""
         inside = inner_head(self.head.mask[self.which.numpy()])
@@ -64,6 +77,41 @@ class Probe:
             if shared.any() and _correlation(ours[shared], real[shared]) < INVERTED_CORRELATION:
                 found.append("inverted")
         return found
+
+
+@dataclass(frozen=True)
+class PictureProbe:
+    """The middle of a training picture. Its colours take the place of the slices."""
+
+    slices: np.ndarray
+    real_spread: float
+
+    @classmethod
+    def of(cls, pictures: Sequence[Head], targets: Sequence[Head]) -> "PictureProbe":
+        return cls(_liveliest(pictures), _spread(_liveliest(targets)))
+
+    def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
+        return TileInferer()(torch.from_numpy(self.slices), network, hardware)
+
+    def shown(self, colours: np.ndarray) -> np.ndarray:
+        return np.moveaxis(colours, 0, -1)
+
+    def failures(self, translation: np.ndarray) -> list[str]:
+        """Nothing tells which way a picture's contrast should run."""
+        if _spread(translation) < COLLAPSED_SPREAD * self.real_spread:
+            return ["collapse"]
+        change = np.abs(translation - self.slices).mean()
+        return ["copy"] if change < COPY_DIFFERENCE * _spread(self.slices) else []
+
+
+def _liveliest(pictures: Sequence[Head]) -> np.ndarray:
+    """A tile of open sea would look like a collapse."""
+    first = pictures[:PICTURES_TO_CHOOSE_FROM]
+    return max((middle_of(torch.from_numpy(each.slices)).numpy() for each in first), key=_spread)
+
+
+def _spread(colours: np.ndarray) -> float:
+    return float(colours.std(axis=(1, 2)).mean())
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:

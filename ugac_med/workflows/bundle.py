@@ -12,9 +12,12 @@ from pydantic import BaseModel, ValidationError
 
 from ugac_med.errors import UserError
 from ugac_med.inference.blueprint import Blueprint, record
+from ugac_med.inference.model_file import Model, locate
 from ugac_med.validation import describe, suggestion
 
-CONFIGS = Path(str(files("ugac_med.bundles"))) / "t1t2"
+BUNDLES = Path(str(files("ugac_med.bundles")))
+CONFIGS = BUNDLES / "t1t2"
+PICTURES = "pictures"  # the value of a config's item `medium`, and that bundle's folder
 MONAI_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize"}
 
 Options = TypeVar("Options", bound=BaseModel)
@@ -25,7 +28,13 @@ class Bundle:
 
     def __init__(self, parser: ConfigParser, name: str, literals: Mapping[str, Any]) -> None:
         self.parser, self.literals = parser, literals
-        self._known = ConfigParser.load_config_file(CONFIGS / f"{name}.json")
+        medium = parser.get().get("medium", PICTURES)
+        if medium != PICTURES:
+            raise UserError(
+                f"--medium cannot be {medium}. Use pictures, or leave it out for scans."
+            )
+        self.for_pictures = "medium" in parser.get()
+        self._known = ConfigParser.load_config_file(_config_file(name, self.for_pictures))
         self._refuse_unknown_ids()
 
     @classmethod
@@ -36,13 +45,17 @@ class Bundle:
         overlays: Sequence[Path] = (),
         overrides: Mapping[str, Any] | None = None,
     ) -> "Bundle":
-        """The config "train" or "inference", changed by overlay files and then by overrides."""
-        parser = ConfigParser()
-        try:
-            parser.read_config([CONFIGS / f"{name}.json", *overlays])
-        except Exception as error:  # JSON, YAML and MONAI each have their own
-            raise UserError(f"A --config_file cannot be used: {_first_cause(error)}") from error
-        for key, value in (overrides or {}).items():
+        """The config "train" or "inference", changed by overlay files and then by overrides.
+
+        It is that of pictures if one of these says so, or if the model was trained on them.
+        """
+        overrides = overrides or {}
+        parser = _read([_config_file(name, for_pictures=False), *overlays])
+        chosen = {**parser.get(), **overrides, **literals}
+        model = chosen.get("model") if name == "inference" else None
+        if "medium" in chosen or (model and Model.load(locate(model)).for_pictures):
+            parser = _read([_config_file(name, for_pictures=True), *overlays])
+        for key, value in overrides.items():
             try:
                 parser[key] = value
             except (KeyError, IndexError, ValueError) as error:
@@ -52,6 +65,10 @@ class Bundle:
     def __getitem__(self, key: str) -> Any:
         """An item, resolved and instantiated."""
         return self.literals[key] if key in self.literals else self._resolve(key)
+
+    def get(self, key: str) -> Any:
+        """None for an item that this kind of bundle has no use for."""
+        return self[key] if key in self._known else None
 
     def options(self, model: type[Options], section: str = "") -> Options:
         """The top-level items that are the model's fields, or all the items of a section."""
@@ -99,6 +116,19 @@ def flatten(value: Any, key: str = "") -> dict[str, Any]:
         return {key: value}
     parts = (flatten(v, f"{key}.{k}".lstrip(".")) for k, v in value.items() if k != "_desc_")
     return {name: leaf for part in parts for name, leaf in part.items()}
+
+
+def _config_file(name: str, for_pictures: bool) -> Path:
+    return (BUNDLES / PICTURES if for_pictures else CONFIGS) / f"{name}.json"
+
+
+def _read(paths: Sequence[Path]) -> ConfigParser:
+    parser = ConfigParser()
+    try:
+        parser.read_config(paths)
+    except Exception as error:  # JSON, YAML and MONAI each have their own
+        raise UserError(f"A --config_file cannot be used: {_first_cause(error)}") from error
+    return parser
 
 
 def _unwrapped(value: Any) -> Any:

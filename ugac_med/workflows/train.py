@@ -13,12 +13,15 @@ from torch import nn
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ugac_med.data.cohort import Cohort, load_cohort
+from ugac_med.data.picture_sources import find_picture_sources
 from ugac_med.data.sources import Sources, find_sources, simulated_sources
-from ugac_med.data.spec import Intensity, folder_spec, read_spec
+from ugac_med.data.spec import folder_spec, read_spec
 from ugac_med.errors import UserError
 from ugac_med.inference.blueprint import Blueprint, build, build_preprocessing
 from ugac_med.inference.model_file import FILE_NAME, Model
 from ugac_med.inference.translator import versions
+from ugac_med.io.picture_search import layout_folders
+from ugac_med.model.grey import keep_grey
 from ugac_med.model.hardware import Hardware
 from ugac_med.model.ranks import Ranks
 from ugac_med.training.anchors import Anchors
@@ -32,7 +35,7 @@ from ugac_med.training.recipe import Recipe
 from ugac_med.training.tracking import Tracker
 from ugac_med.training.trainer import Run, UgacTrainer
 from ugac_med.validation import suggestion
-from ugac_med.workflows.bundle import Bundle, flatten
+from ugac_med.workflows.bundle import PICTURES, Bundle, flatten
 
 logger = logging.getLogger(__name__)
 
@@ -44,8 +47,6 @@ class Options(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     dataset_dir: Path | None
-    data_spec: Path | None
-    domains: Annotated[list[str], Field(min_length=2, max_length=2)]
     output_dir: Path | None
     recipe: str
     max_steps: PositiveInt | None
@@ -61,6 +62,11 @@ class Options(BaseModel):
     memory_gb: NonNegativeFloat
 
 
+class ScanOptions(BaseModel):
+    data_spec: Path | None
+    domains: Annotated[list[str], Field(min_length=2, max_length=2)]
+
+
 def train(bundle: Bundle, started: float) -> Path:
     """Gives the run's folder. `started` is when the command began, on the monotonic clock."""
     with Ranks.join() as ranks, logging_redirect_tqdm():
@@ -70,10 +76,11 @@ def train(bundle: Bundle, started: float) -> Path:
 def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
     options = bundle.options(Options)
     learner = make_learner(bundle, options, ranks)
-    patches, demons = bundle["patches"], bundle["registration"]
-    sources = _sources(options)
+    patches, demons = bundle["patches"], bundle.get("registration")
+    sources = _sources(bundle, options)
     kind = "simulated" if sources.simulated else "real"
     default_name = "simulated" if sources.simulated else "".join(sources.training)
+    default_name = PICTURES if sources.pictures else default_name
     path = (options.output_dir or Path("runs", default_name)).expanduser()
     if not (options.max_steps or options.max_minutes):
         options.max_steps = bundle[f"default_steps::{kind}"]
@@ -83,7 +90,7 @@ def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
 
     with folder.claim():
         transforms = {domain: build_preprocessing(p) for domain, p in preprocessing.items()}
-        if any(domain.intensity.window for domain in transforms.values()):
+        if not sources.pictures and any(each.intensity.window for each in transforms.values()):
             patches.gain = 0.0  # calibrated units have no gain to share with the other domain
         cohort = load_cohort(sources, transforms, folder.scans(preprocessing), ranks)
         checkpoint = folder.checkpoint(cohort.digests)
@@ -100,6 +107,9 @@ def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
             simulated=cohort.simulated,
             training=_description(options, cohort),
         )
+        for index, generator in enumerate(learner.generators):
+            if model.gives_grey(index):
+                keep_grey(generator)
         budget = Budget(options.max_steps, options.max_minutes, started - checkpoint.elapsed)
         saving = (options.checkpoint_seconds, options.reviews)
         run = Run(path, options.seed, budget, model, *saving, ranks)
@@ -128,7 +138,8 @@ def _tracking(
     options: Options, run: Run, checkpoint: Checkpoint, hardware: Hardware
 ) -> Iterator[Tracker]:
     model, ranks = run.model, run.ranks.count
-    name = f"{options.recipe} on {'simulated' if model.simulated else 'real'} scans"
+    scans = "simulated scans" if model.simulated else "real scans"
+    name = f"{options.recipe} on {PICTURES if model.for_pictures else scans}"
     using = f"{hardware}, in {ranks} ranks" if ranks > 1 else hardware
     logger.info("Training %s %s, with %s.", name, model.training["scans"], using)
     with Tracker.open(options.tracking_uri, options.experiment, name, checkpoint.run_id) as tracker:
@@ -144,11 +155,14 @@ def make_learner(bundle: Bundle, options: Options, ranks: Ranks) -> Learner:
     if options.recipe not in recipes:
         hint = suggestion(options.recipe, recipes)
         raise UserError(f"Unknown recipe {options.recipe}{hint}. Use one of {', '.join(recipes)}.")
+    recipe = bundle.options(Recipe, f"recipes::{options.recipe}")
+    if recipe.anchored and bundle.for_pictures:
+        raise UserError("Pictures cannot be registered. Use a recipe without registrations.")
     objective = Objective(
-        bundle.options(Recipe, f"recipes::{options.recipe}"),
+        recipe,
         bundle["augmentation"],
         bundle["structure_loss"],
-        bundle["sharpness_loss"],
+        bundle.get("sharpness_loss"),
         Hardware.choose(options.device, options.precision),
     )
     generator, discriminator = (
@@ -162,22 +176,31 @@ def make_learner(bundle: Bundle, options: Options, ranks: Ranks) -> Learner:
         raise UserError(f"The setting optimizer is wrong: {error}.") from error
 
 
-def _sources(options: Options) -> Sources:
+def _sources(bundle: Bundle, options: Options) -> Sources:
     root = options.dataset_dir and options.dataset_dir.expanduser()
-    if options.data_spec:
-        return find_sources(read_spec(options.data_spec.expanduser(), root))
+    if bundle.for_pictures:
+        return find_picture_sources(root)
+    scans = bundle.options(ScanOptions)
+    if scans.data_spec:
+        return find_sources(read_spec(scans.data_spec.expanduser(), root))
+    if root and layout_folders(root) and not any((root / d).exists() for d in scans.domains):
+        raise UserError(
+            f"{root} is laid out for pictures. Use bundles/pictures/train.json, "
+            "or ugac-med train --medium pictures."
+        )
     if root:
-        return find_sources(folder_spec(root, options.domains))
+        return find_sources(folder_spec(root, scans.domains))
     logger.warning("No data was given: training on simulated heads. Such a model is for trials.")
     return simulated_sources()
 
 
-def _preprocessing(bundle: Bundle, intensity: Intensity | None) -> list[Blueprint]:
-    """The bundle's transforms, with the intensity scaling that a data spec asks for."""
+def _preprocessing(bundle: Bundle, intensity: BaseModel | None) -> list[Blueprint]:
+    """The bundle's transforms, with the intensity scaling that a data spec or the pictures set."""
     count = len(bundle.parser["preprocessing"])
     steps = [bundle.blueprint(f"preprocessing::{index}") for index in range(count)]
     changes = intensity.model_dump(mode="json") if intensity else {}
-    return [s | changes if s["_target_"].endswith(".ScaleIntensity") else s for s in steps]
+    scalings = (".ScaleIntensity", ".ScalePicture")
+    return [s | changes if s["_target_"].endswith(scalings) else s for s in steps]
 
 
 def _settings(
@@ -190,7 +213,8 @@ def _settings(
         "generator": bundle.blueprint("generator"),
         "preprocessing": preprocessing,
     }
-    return chosen | flatten(resolved) | bundle.settings(RESOLVED_ITEMS | set(Options.model_fields))
+    named = {*Options.model_fields, *ScanOptions.model_fields}
+    return chosen | flatten(resolved) | bundle.settings(RESOLVED_ITEMS | named)
 
 
 def _description(options: Options, cohort: Cohort) -> dict[str, Any]:

@@ -1,0 +1,53 @@
+"""Generated aerial photos, and the maps that belong to them."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+# Land, water, road and building.
+PHOTO_COLOURS = np.array([(70, 105, 55), (25, 50, 95), (125, 125, 125), (170, 85, 65)])
+MAP_COLOURS = np.array([(235, 230, 215), (130, 185, 250), (250, 190, 70), (110, 100, 120)])
+GRAIN = 12
+
+
+def scene(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The photo and the map, each (H, W, 3) of 8 bits."""
+    random = np.random.default_rng(number)
+
+    def field(sigma: float) -> np.ndarray:
+        values = ndimage.gaussian_filter(random.normal(size=(height, width)), sigma, mode="wrap")
+        return (values - values.mean()) / values.std()
+
+    plan = Image.fromarray((field(9) > 0.8).astype(np.uint8))
+    draw = ImageDraw.Draw(plan)
+    for _ in range(max(width * height // 1200, 1)):
+        corner = random.integers((width, height))
+        draw.rectangle([*corner, *(corner + random.integers(6, 14, 2))], fill=3)
+    for _ in range(max(round((width + height) / 120), 1)):
+        (left, right), (top, bottom) = (
+            random.integers(height, size=2),
+            random.integers(width, size=2),
+        )
+        ends = [0, left, width, right] if random.random() < 0.5 else [top, 0, bottom, height]
+        draw.line(ends, fill=2, width=5)
+    kinds = np.asarray(plan)
+    photo = PHOTO_COLOURS[kinds] * (1 + 0.08 * field(12))[..., None]
+    photo += (0.5 * GRAIN * field(0.8))[..., None]
+    return photo.clip(0, 255).astype(np.uint8), MAP_COLOURS[kinds].astype(np.uint8)
+
+
+def write_scenes(root: Path, train: int, test: int, sides: tuple[int, int] = (96, 161)) -> Path:
+    """CycleGAN's layout. No scene is in both training folders, and the test folders are pairs."""
+    for number in range(2 * train + test):
+        width, height = np.random.default_rng([number, 1]).integers(*sides, 2)
+        photo, chart = scene(number, int(width), int(height))
+        if number < 2 * train:
+            parts = {"trainB": chart} if number % 2 else {"trainA": photo}
+        else:
+            parts = {"testA": photo, "testB": chart}
+        for folder, pixels in parts.items():
+            (root / folder).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(root / folder / f"{number:03d}.png")
+    return root
