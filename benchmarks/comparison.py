@@ -75,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("scans", "pairs", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--config_file", type=Path, action="append", default=[])
     arguments = parser.parse_args()
