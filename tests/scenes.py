@@ -51,3 +51,17 @@ def write_scenes(root: Path, train: int, test: int, sides: tuple[int, int] = (96
             (root / folder).mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(root / folder / f"{number:03d}.png")
     return root
+
+
+def read_all(folder: Path) -> list[np.ndarray]:
+    return [np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"))]
+
+
+def errors(sources: list, translations: list, truths: list) -> dict[str, float]:
+    """Mean absolute errors: the model's, a copy's, and that of the best single colour."""
+    source, translation, truth = (
+        np.concatenate([picture.reshape(-1, 3) for picture in pictures]).astype(float)
+        for pictures in (sources, translations, truths)
+    )
+    guesses = {"model": translation, "copy": source, "flat": np.median(truth, axis=0)}
+    return {name: float(np.abs(guess - truth).mean()) for name, guess in guesses.items()}

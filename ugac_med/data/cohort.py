@@ -74,7 +74,6 @@ class Cohort:
     pairs: list[tuple[Volume, Volume]]
     digests: dict[str, str]
     simulated: bool
-    pictures: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -121,9 +120,7 @@ def load_cohort(
     held_out = zip(*sources.validation.values(), strict=True)
     pairs = [(first.read(), second.read()) for first, second in held_out]
     digests = {str(use): entry.about["digest"] for use, entry in entries.items()}
-    return Cohort(
-        tuple(sources.training), heads, pairs, digests, sources.simulated, sources.pictures
-    )
+    return Cohort(tuple(sources.training), heads, pairs, digests, sources.simulated)
 
 
 class _Use(NamedTuple):

@@ -4,6 +4,7 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from ugac_med.data.sources import Source, Sources
@@ -14,6 +15,8 @@ from ugac_med.io.picture_search import DOMAINS, PictureFile, find_pictures, part
 
 logger = logging.getLogger(__name__)
 
+PICTURES_TO_AVERAGE = 64
+LEAST_SPREAD = 0.01  # of white
 LAYOUT = "Give --dataset_dir a folder with pictures in trainA/ and trainB/."
 
 
@@ -23,6 +26,8 @@ class Levels(BaseModel):
     bits: int
     white: int
     grey: bool
+    mean: list[float]
+    spread: float
 
 
 def find_picture_sources(root: Path | None) -> Sources:
@@ -50,15 +55,26 @@ def find_picture_sources(root: Path | None) -> Sources:
     return sources
 
 
-def _levels_of(paths: list[Path]) -> Levels:
+def _levels_of(paths: list[Path]) -> Levels | None:
     """Grey if all the pictures are, and of 16 bits if all have more than 8."""
-    grey, deep, peak = True, True, 0.0
-    for path in paths:
+    grey, deep, peak, moments = True, True, 0.0, []
+    step = len(paths) // PICTURES_TO_AVERAGE + 1
+    for index, path in enumerate(paths):
+        averaged = index % step == 0
+        if not (averaged or grey or (deep and peak <= 0.5)):
+            continue  # it has nothing to add
         with suppress(ScanError):  # the cohort lists these, all at once
             picture = read_picture(path)
-            grey, deep = grey and is_grey(picture.pixels), deep and picture.bits > 8
-            peak = max(peak, float(picture.pixels.max()))
-        if not grey and (not deep or peak > 0.5):
-            break  # no further picture is needed to scale them
-    bits_in_use = max(round(peak * (2**16 - 1)).bit_length(), 8) if deep else 8
-    return Levels(bits=16 if deep else 8, white=2**bits_in_use - 1, grey=grey)
+            pixels = picture.pixels
+            grey, deep = grey and is_grey(pixels), deep and picture.bits > 8
+            peak = max(peak, float(pixels.max()))
+            if averaged:
+                moments.append([x.mean(axis=(0, 1), dtype=np.float64) for x in (pixels, pixels**2)])
+    if not moments:
+        return None
+    bits = 16 if deep else 8
+    top = 2**bits - 1
+    white = 2 ** max(round(peak * top).bit_length(), 8) - 1
+    mean, square = np.mean(moments, axis=0)
+    spread = max(top * np.sqrt(abs(square - mean**2).mean()), LEAST_SPREAD * white)
+    return Levels(bits=bits, white=white, grey=grey, mean=list(top * mean), spread=spread)

@@ -1,5 +1,7 @@
 """How a picture comes to the model's scale, and how patches are drawn from it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from monai.data import MetaTensor
@@ -8,36 +10,55 @@ from torch import Tensor
 from ugac_med.data.patches import Example, RandomPatches
 from ugac_med.data.transforms import ScaleIntensity
 from ugac_med.io.picture import to_grey
+from ugac_med.model.generator import CENTRE
+
+SPREAD = 0.6  # on the model's scale: about that of a head
 
 
 class ScalePicture(ScaleIntensity):
-    """From shares of a file's range to the model's scale, by way of the domain's own levels.
+    """From shares of a file's range to the model's scale, on which both domains look alike.
+
+    Networks without normalisation would otherwise spend most of a short training on the mean.
 
     Args:
         bits: 8 or 16, in which the domain's pictures are written.
         white: its brightest level. A 12-bit camera fills little of a 16-bit file.
         grey: whether the domain has no colour.
+        mean: its mean level, for each colour.
+        spread: the standard deviation about that.
     """
 
-    def __init__(self, bits: int = 8, white: int = 255, grey: bool = False) -> None:
-        if bits not in (8, 16) or not 0 < white < 2**bits:
-            raise ValueError("bits is 8 or 16, and white one of their levels above 0")
+    def __init__(
+        self,
+        bits: int = 8,
+        white: int = 255,
+        grey: bool = False,
+        mean: Sequence[float] = (128, 128, 128),
+        spread: float = 64,
+    ) -> None:
+        if bits not in (8, 16) or not 0 < white < 2**bits or spread <= 0:
+            raise ValueError("bits is 8 or 16, white one of their levels, and spread positive")
         super().__init__("window", (0, white))
         self.bits, self.white, self.grey = bits, white, grey
+        self.mean, self.unit = np.array(mean, np.float32), spread / SPREAD
 
     @property
     def units(self) -> str:
-        return f"levels of a {self.bits}-bit picture, from 0 to {self.white}"
+        return f"levels of a picture of {self.bits} bits, from 0 to {self.white}"
 
     @property
     def brightest(self) -> float:
         """`white`, as a share of a file's range."""
         return self.white / (2**self.bits - 1)
 
+    def in_own_units(self, values: np.ndarray) -> np.ndarray:
+        """The colours lie along the last axis."""
+        return (self.mean + self.unit * (values - CENTRE)).clip(0, self.white)
+
     def __call__(self, image: MetaTensor) -> MetaTensor:
-        if self.grey:
-            image = MetaTensor(to_grey(image.numpy()), affine=image.affine)
-        return super().__call__(image * (2**self.bits - 1))  # type: ignore[arg-type]
+        shares = to_grey(image.numpy()) if self.grey else image.numpy()
+        levels = (shares * (2**self.bits - 1)).clip(0, self.white)
+        return MetaTensor((levels - self.mean) / self.unit + CENTRE, affine=image.affine)
 
 
 class RandomCrops(RandomPatches):

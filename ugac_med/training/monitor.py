@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from ugac_med.data.cohort import Cohort
+from ugac_med.data.picture_transforms import ScalePicture
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.metrics import scores
 from ugac_med.evaluation.pairs import Pair
+from ugac_med.inference.blueprint import build_preprocessing
 from ugac_med.inference.model_file import Model
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.translator import Translator
@@ -26,14 +28,13 @@ logger = logging.getLogger(__name__)
 
 
 class Monitor:
-    def __init__(self, cohort: Cohort, tracker: Tracker, hardware: Hardware, folder: Path) -> None:
+    def __init__(
+        self, cohort: Cohort, model: Model, tracker: Tracker, hardware: Hardware, folder: Path
+    ) -> None:
         self.tracker, self.hardware, self.folder = tracker, hardware, folder
         first, second = cohort.domains
         self.directions = [f"{first}_to_{second}", f"{second}_to_{first}"]
-        self.probes: list[Probe | PictureProbe] = [
-            PictureProbe.of(own, other) if cohort.pictures else Probe.of(own[0], other[0])
-            for own, other in (cohort.heads, cohort.heads[::-1])
-        ]
+        self.probes = [_probe(cohort, model, index) for index in (0, 1)]
         try:
             self.pairs = [
                 [
@@ -97,9 +98,20 @@ class Monitor:
         logger.info("%s at step %d: %s", direction, step, shown)
 
 
+def _probe(cohort: Cohort, model: Model, index: int) -> Probe | PictureProbe:
+    own, other = cohort.heads[index], cohort.heads[1 - index]
+    source, target = (
+        build_preprocessing(model.preprocessing[i]).intensity for i in (index, 1 - index)
+    )
+    if isinstance(source, ScalePicture) and isinstance(target, ScalePicture):
+        return PictureProbe.of(own, other, source, target)
+    return Probe.of(own[0], other[0])
+
+
 def _row(probe: Probe | PictureProbe, outputs: Tensor, model: Model) -> dict[str, np.ndarray]:
     _, scale, shape = outputs[len(outputs) // 2]
-    row = {"input": probe.shown(probe.slices), "translation": probe.shown(outputs[:, 0].numpy())}
+    source, translation = probe.shown(outputs[:, 0].numpy())
+    row = {"input": source, "translation": translation}
     if model.uncertainty:
         sigma = GeneralizedGaussian(scale, shape).sigma
         row |= {"scale α": scale.numpy(), "shape β": shape.numpy(), "uncertainty σ": sigma.numpy()}

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from ugac_med.data.transforms import WINDOW_TOP
 from ugac_med.io.atomic import atomic_path
 
 # The same ranges at every step, so that pictures can be compared.
@@ -29,8 +28,6 @@ def save_grid(rows: Mapping[str, Mapping[str, np.ndarray]], title: str, path: Pa
         colours, low, high = STYLES[column]
         for panel, row in zip(panels, rows.values(), strict=True):
             values, origin = row[column], "upper" if row["input"].ndim == 3 else "lower"
-            if values.ndim == 3:
-                values = (values / WINDOW_TOP).clip(0, 1)
             image = panel.imshow(values, colours, vmin=low, vmax=high, origin=origin)
             panel.set(xticks=[], yticks=[])
         panels[0].set_title(column)

@@ -18,7 +18,7 @@ MOST_HEADS = 40  # of each domain
 
 def signals_seen(model: Model, cohort: Cohort, hardware: Hardware) -> list[trust.Signals]:
     networks = [hardware.place(model.network(index)) for index in (0, 1)]
-    measure = _of_picture if cohort.pictures else _of_scan
+    measure = _of_picture if model.for_pictures else _of_scan
     seen = []
     for index, heads in enumerate(cohort.heads):
         greatest = trust.greatest(

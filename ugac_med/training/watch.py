@@ -10,6 +10,7 @@ from torch import nn
 
 from ugac_med.data.cohort import Head
 from ugac_med.data.head import inner_head
+from ugac_med.data.picture_transforms import ScalePicture
 from ugac_med.data.registration import RegistrationError, one_thread_each, register_affine, warp
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.tiles import TileInferer, middle_of
@@ -57,8 +58,9 @@ class Probe:
     def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
         return SliceInferer()(torch.from_numpy(self.head.slices), network, hardware, self.which)
 
-    def shown(self, slices: np.ndarray) -> np.ndarray:
-        return slices[SLICES // 2]
+    def shown(self, translation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One slice of the input, and of the translation."""
+        return self.slices[SLICES // 2], translation[SLICES // 2]
 
     def failures(self, translation: np.ndarray) -> list[str]:
         """The keys of WARNINGS that fit this translation of the slices."""
@@ -81,27 +83,40 @@ class Probe:
 
 @dataclass(frozen=True)
 class PictureProbe:
-    """The middle of a training picture. Its colours take the place of the slices."""
+    """The middle of a training picture, with its colours as slices, and both domains' scales."""
 
     slices: np.ndarray
     real_spread: float
+    source: ScalePicture
+    target: ScalePicture
 
     @classmethod
-    def of(cls, pictures: Sequence[Head], targets: Sequence[Head]) -> "PictureProbe":
-        return cls(_liveliest(pictures), _spread(_liveliest(targets)))
+    def of(
+        cls,
+        pictures: Sequence[Head],
+        real: Sequence[Head],
+        source: ScalePicture,
+        target: ScalePicture,
+    ) -> "PictureProbe":
+        return cls(_liveliest(pictures), _spread(_liveliest(real)), source, target)
 
     def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
         return TileInferer()(torch.from_numpy(self.slices), network, hardware)
 
-    def shown(self, colours: np.ndarray) -> np.ndarray:
-        return np.moveaxis(colours, 0, -1)
+    def shown(self, translation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The input and the translation, as (H, W, 3) from 0 to 1."""
+        source, target = (
+            scale.in_own_units(np.moveaxis(colours, 0, -1)) / scale.white
+            for colours, scale in ((self.slices, self.source), (translation, self.target))
+        )
+        return source, target
 
     def failures(self, translation: np.ndarray) -> list[str]:
         """Nothing tells which way a picture's contrast should run."""
         if _spread(translation) < COLLAPSED_SPREAD * self.real_spread:
             return ["collapse"]
-        change = np.abs(translation - self.slices).mean()
-        return ["copy"] if change < COPY_DIFFERENCE * _spread(self.slices) else []
+        before, after = self.shown(translation)
+        return ["copy"] if np.abs(after - before).mean() < COPY_DIFFERENCE * before.std() else []
 
 
 def _liveliest(pictures: Sequence[Head]) -> np.ndarray:

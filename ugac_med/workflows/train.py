@@ -85,7 +85,9 @@ def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
     if not (options.max_steps or options.max_minutes):
         options.max_steps = bundle[f"default_steps::{kind}"]
     preprocessing = {d: _preprocessing(bundle, sources.intensity[d]) for d in sources.training}
-    settings = _settings(bundle, options, learner.objective.recipe, preprocessing)
+    # The levels of pictures follow from the data, whose own check names the file that changed.
+    configured = {"both": _preprocessing(bundle, None)} if sources.pictures else preprocessing
+    settings = _settings(bundle, options, learner.objective.recipe, configured)
     folder = RunFolder(path, settings, options.memory_gb * 1e9, ranks)
 
     with folder.claim():
@@ -120,7 +122,7 @@ def _train(bundle: Bundle, started: float, ranks: Ranks) -> Path:
             with ranks.failing_together():
                 if ranks.first:
                     tracker = stack.enter_context(_tracking(options, run, checkpoint, hardware))
-                    monitor = Monitor(cohort, tracker, hardware, path / "pictures")
+                    monitor = Monitor(cohort, model, tracker, hardware, path / "pictures")
             try:
                 UgacTrainer(run, checkpoint, learner, cohort, patches, anchors, monitor).run()
             except KeyboardInterrupt:
