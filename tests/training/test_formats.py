@@ -17,7 +17,7 @@ def test_a_model_and_its_calibration_of_format_1_give_the_same_values():
     voxels = np.clip(400 - (x - 24) ** 2 - (y - 22) ** 2, 0, None).astype(np.float32)
     result = Translator.load(RUN, precision="float32").translate(nib.Nifti1Image(voxels, np.eye(4)))
     means = [volume.voxels.mean() for volume in result.volumes.values()]
-    assert means == pytest.approx(MEANS, rel=1e-4)
+    assert means == pytest.approx([0.4832, 0.750294, 1.081749, 0.952778], rel=1e-4)
 
 
 def test_a_checkpoint_of_format_1_opens_whole():
