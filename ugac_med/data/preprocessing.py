@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Prepared:
 
     image: MetaTensor
 
-    @property
+    @cached_property
     def slices(self) -> Tensor:
         """(Z, Y, X), as a plain tensor: MetaTensors are slow in a loop."""
         return self.image.as_tensor()[0].permute(2, 1, 0).contiguous()
@@ -50,6 +51,8 @@ class Preprocessing:
 
     def restore(self, slices: Tensor, prepared: Prepared) -> np.ndarray:
         """(Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""
+        if not prepared.image.applied_operations:  # a picture never left its grid
+            return slices.permute(2, 1, 0).numpy()
         image = MetaTensor(
             slices.permute(2, 1, 0)[None],
             affine=prepared.image.affine,
