@@ -11,9 +11,10 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
-from tests.data.builders import blob, blueprint, preprocessing_blueprints
+from tests.data.builders import CONFIG, blob, blueprint, preprocessing_blueprints
 from tests.inference.models import echo_model, random_model
 from tests.monai_command import monai_bundle, own_logging
 from tests.runs import ugac_med, write_heads
@@ -132,6 +133,30 @@ def test_onnx_agrees_with_pytorch_at_any_size(run, bundles, size):
     slices = 2 * torch.rand(size[0], 3, *size[1:])
     expected = Model.load(run / "model.pt").network(1)(slices).detach()
     np.testing.assert_allclose(session.run(None, {"image": slices.numpy()})[0], expected, atol=1e-4)
+
+
+def test_a_model_of_colour_pictures_exports_too(tmp_path):
+    generator = blueprint(CONFIG["generator"], widths=[8, 8], channels=3)
+    scale = {"_target_": "ugac_med.data.picture_transforms.ScalePicture"}
+    scales = [blueprint(scale, mean=[52, 62, 72], spread=36), blueprint(scale, grey=True)]
+    random_model(
+        domains=["a", "b"],
+        generator=generator,
+        preprocessing=[[preprocessing_blueprints()[0], step] for step in scales],
+        weights=[build(generator, nn.Module).state_dict() for _ in range(2)],
+        seen=[{}, {}],
+    ).save(tmp_path / "model.pt")
+    assert ugac_med("export", tmp_path, tmp_path, "--onnx") == 0
+    bundle, picture = tmp_path / "b_to_a", tmp_path / "picture.png"
+    verify(bundle)
+    assert "(10, 20, 30) + 60 v" in (bundle / "docs" / "README.md").read_text()
+
+    Image.fromarray(np.random.default_rng(0).integers(255, size=(37, 50), dtype="u1")).save(picture)
+    assert ugac_med("translate", picture, tmp_path / "run", model=tmp_path, direction="b_to_a") == 0
+    words = ["run", "--config_file", bundle / "configs" / "inference.json", "--bundle_root", bundle]
+    assert monai_bundle(*words, "--dataset_dir", picture, "--output_dir", tmp_path / "out") == 0
+    first, second = (tmp_path / name / "picture_translation.png" for name in ("run", "out"))
+    assert first.read_bytes() == second.read_bytes()
 
 
 class FixedWhenTraced(nn.Module):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ugac_med import __version__
-from ugac_med.export.tensors import Tensors, takes_pictures
+from ugac_med.export.tensors import Tensors
 from ugac_med.inference import exported
 from ugac_med.inference.model_file import Model
 from ugac_med.inference.translator import versions
@@ -61,7 +61,7 @@ def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
 
 
 def _inference(model: Model) -> dict[str, Any]:
-    config = read_json((PICTURES if takes_pictures(model) else SCANS) / "inference.json")
+    config = read_json((PICTURES if model.for_pictures else SCANS) / "inference.json")
     return config | {
         "bundle_root": ".",
         "model": f"$str(@bundle_root) + '/{exported.MODEL_FILE.as_posix()}'",
@@ -69,5 +69,5 @@ def _inference(model: Model) -> dict[str, Any]:
         "network_def": model.generator,
         # An item that nothing refers to would be refused as a typing error.
         "inference": config["inference"] | {"_requires_": "@network_def"},
-        "run": ["@inference"],
+        "run": "%inference",  # the default id. A copy, since MONAI resolves a reference only once
     }

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ugac_med.data.picture_transforms import ScalePicture
+import numpy as np
+
 from ugac_med.inference.blueprint import build_preprocessing
 from ugac_med.inference.model_file import Model
 from ugac_med.inference.slices import neighbours_of
+from ugac_med.model.generator import CENTRE
 
 INPUT_NAME, OUTPUT_NAME = "image", "pred"  # MONAI's checks look for these two
 
@@ -43,10 +45,6 @@ class Tensors:
         }
 
 
-def takes_pictures(model: Model) -> bool:
-    return isinstance(build_preprocessing(model.preprocessing[0]).intensity, ScalePicture)
-
-
 def _colours(domain: str, count: int) -> list[str]:
     return [domain] if count == 1 else [f"{domain}, colour {index}" for index in range(count)]
 
@@ -55,9 +53,11 @@ def _scale(model: Model, domain: int) -> str:
     intensity = build_preprocessing(model.preprocessing[domain]).intensity
     if not intensity.window:
         return f"values are {intensity.units}"
-    return (
-        f"a value v stands for {intensity.zero:g} + {intensity.unit:g} v in the images' own units"
-    )
+    # Worked out from the centre, which no window clips. A picture has a zero for each colour.
+    zeros = intensity.in_own_units(np.array([CENTRE])) - intensity.unit * CENTRE
+    shown = ", ".join(f"{round(zero, 3):g}" for zero in zeros)
+    zero = shown if len(zeros) == 1 else f"({shown})"
+    return f"v stands for {zero} + {intensity.unit:g} v, whose units are {intensity.units}"
 
 
 def _tensor(channels: list[str]) -> dict[str, Any]:
