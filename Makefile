@@ -3,7 +3,7 @@ TORCH ?= torch==2.13.0
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint test-tools
+.PHONY: install demo test lint docs wheel lowest gpu test-tools
 
 install: .venv/installed
 
@@ -18,6 +18,22 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
+
+wheel: .venv/installed-dev
+	.ci/wheel $(TORCH)
+
+lowest: .venv/installed-dev test-tools
+	.ci/lowest $(TORCH)
+
+gpu: .venv/installed-dev
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit(\
+	f"PyTorch {torch.__version__} finds no CUDA GPU. It needs one, and a CUDA build: see TORCH in the README.")'
+	$(BIN)/pytest tests/gpu
+	$(BIN)/python -m benchmarks.training --device cuda
+	$(BIN)/python -m benchmarks.translation --device cuda
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,82 @@
+"""The manual's commands, as its pages give them."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import nibabel as nib
+import pytest
+
+import ugac_med as package
+from tests.monai_command import monai_bundle
+from tests.runs import SMALL, flags, ugac_med
+from ugac_med.inference.model_file import Model
+
+REPOSITORY = Path(__file__).parents[1]
+DOCS = REPOSITORY / "docs"
+
+
+def page(name):
+    return (DOCS / name).read_text("utf-8")
+
+
+def commands(name):
+    """A page's indented lines. Those that install are fenced instead."""
+    return re.findall(r"^    (\S.*)", page(name).replace("\\\n", ""), re.MULTILINE)
+
+
+def run(command, **defaults):
+    """The exit status. An option that the command has itself wins over `defaults`."""
+    words = shlex.split(command)
+    words += flags({key: value for key, value in defaults.items() if f"--{key}" not in words})
+    if words[0] == "ugac-med":
+        return ugac_med(*words[1:])
+    # torchrun's command runs as a single process here. The tests of training start real ranks.
+    assert words[0] in ("python", "torchrun")
+    return monai_bundle(*words[words.index("monai.bundle") + 1 :])
+
+
+def test_the_first_translation(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    demo, *others = commands("first-translation.md")
+    assert run(demo, max_steps=2) == 0
+    for command in others:
+        assert run(command) == 0, command
+    for folder in ("out", "back"):
+        assert "simulated_101" in Path(folder, "report.html").read_text("utf-8")
+
+    Path("t1.nii.gz").symlink_to("demo/scans/t1/simulated_101.nii.gz")
+    exec(re.search(r"```python\n(.*?)```", page("python-api.md"), re.DOTALL)[1], {})
+    by_command = nib.load("out/simulated_101_translation.nii.gz")
+    assert (nib.load("t2.nii.gz").get_fdata() == by_command.get_fdata()).all()
+
+
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+@pytest.mark.parametrize("command", commands("training.md"))
+def test_training_on_your_own_scans(command, heads, tracking_uri, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("DIR").symlink_to(heads)
+    Path("mine.json").write_text(json.dumps({"seed": 7}))
+    if "monai.bundle" in command:  # ugac-med finds the shipped overlays from any folder
+        Path("bundles").symlink_to(REPOSITORY / "bundles")
+    brief = {"dataset_dir": "DIR", "max_steps": 2, "device": "cpu", "tracking_uri": tracking_uri}
+    assert run(command, **brief, **SMALL) == 0
+    training = Model.load(Path("runs/t1t2/model.pt")).training
+    assert (training["steps"], training["seed"]) == (2, 7 if "mine.json" in command else 0)
+
+
+def test_every_command_and_option_is_in_the_manual(capsys):
+    manual = "".join(page(path.name) for path in DOCS.glob("*.md"))
+    ugac_med("--help")
+    names = re.findall(r"^    (\w+)", capsys.readouterr().out, re.MULTILINE)
+    assert set(names) == set(re.findall(r"^\| `ugac-med (\w+)", page("commands.md"), re.MULTILINE))
+    for name in names:
+        ugac_med(name, "--help")
+        for option in re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE):
+            assert re.search(rf"{option}\b", manual), f"{name} {option}"
+
+
+def test_every_public_name_is_in_the_manual():
+    for name in package.__all__:
+        assert f"`{getattr(package, name).__name__}`" in page("python-api.md")
