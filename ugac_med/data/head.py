@@ -12,9 +12,8 @@ TISSUE_LEVEL = 0.25  # of the way from air to typical tissue
 
 def head_mask(voxels: np.ndarray) -> np.ndarray:
     """The filled outline of the head in each axial slice of an (X, Y, Z) volume."""
-    width, height, depth = voxels.shape
-    padded = np.pad(voxels, ((0, -width % BLOCK), (0, -height % BLOCK), (0, 0)), mode="edge")
-    blocks = padded.reshape(-1, BLOCK, padded.shape[1] // BLOCK, BLOCK, depth).mean(axis=(1, 3))
+    width, height, _ = voxels.shape
+    blocks = _block_means(voxels.T)  # scans are stored slice by slice
     # Clipped, so that a few very bright voxels cannot pass for the typical tissue.
     air, bright = np.quantile(blocks, [0.05, 0.995])
     if bright <= air:
@@ -26,14 +25,23 @@ def head_mask(voxels: np.ndarray) -> np.ndarray:
     sizes[0] = 0
     # The skull can part the scalp from the brain, so more than the largest piece counts.
     solid = (sizes >= 0.02 * sizes.max())[labels]
-    filled = _between(solid, axis=0) & _between(solid, axis=1)
-    return filled.repeat(BLOCK, axis=0).repeat(BLOCK, axis=1)[:width, :height]
+    filled = _between(solid, axis=1) & _between(solid, axis=2)
+    return filled.repeat(BLOCK, axis=2).repeat(BLOCK, axis=1).T[:width, :height]
 
 
 def inner_head(mask: np.ndarray) -> np.ndarray:
     """A (Z, Y, X) mask less the scalp and skull, which look alike in every contrast."""
     inner = ndimage.minimum_filter(mask, 2 * SCALP_PIXELS, mode="constant", axes=(1, 2))
     return inner if inner.any() else mask
+
+
+def _block_means(slices: np.ndarray) -> np.ndarray:
+    """Of a (Z, Y, X) stack. Adding strided views is much faster than a mean over short axes."""
+    _, height, width = slices.shape
+    if height % BLOCK or width % BLOCK:
+        slices = np.pad(slices, ((0, 0), (0, -height % BLOCK), (0, -width % BLOCK)), mode="edge")
+    rows = np.add.reduce(slices.reshape(len(slices), -1, BLOCK, slices.shape[2]), 2, np.float32)
+    return sum(rows[..., start::BLOCK] for start in range(BLOCK)) / np.float32(BLOCK**2)
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:

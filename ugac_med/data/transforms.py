@@ -19,6 +19,7 @@ from ugac_med.volume import Volume
 FIELD_OF_VIEW_MM = (16.0, 1000.0)
 WINDOW_TOP = 2.0  # a window maps to 0 … 2, about the range of a head whose mean is 1
 BRIGHTEST = 10.0  # times the head's mean; beyond it lie only spikes
+SAMPLE_STRIDE = 7
 
 
 class LoadVolume(Transform):
@@ -98,7 +99,9 @@ class ScaleIntensity(Transform):
 
     def in_own_units(self, values: np.ndarray) -> np.ndarray:
         """From the model's scale to the range that `units` states."""
-        return self.zero + self.unit * values.clip(0, WINDOW_TOP if self.window else None)
+        if self.window:
+            return self.zero + self.unit * values.clip(0, WINDOW_TOP)
+        return values.clip(0)
 
     def __call__(self, image: MetaTensor) -> MetaTensor:
         if self.window:
@@ -106,8 +109,9 @@ class ScaleIntensity(Transform):
         voxels = image.as_tensor()[0].numpy()
         head = head_mask(voxels)
         # Air is below zero in scans that were normalised before, to z-scores or to −1 … 1.
-        air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0)
-        tissue = voxels[head] - air
+        air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0) if voxels.min() < 0 else 0.0
+        tissue = voxels.T[head.T] - air  # slice by slice, as they lie in memory
         # One corrupt voxel could outweigh all the others.
-        mean = float(tissue.clip(max=BRIGHTEST * np.quantile(tissue, 0.99)).mean(dtype=np.float64))
-        return ((image - air) / mean).clamp(0, BRIGHTEST)  # type: ignore[return-value]
+        brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
+        mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
+        return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]

@@ -1,7 +1,6 @@
 """The model's doubt about its own weights: the spread of passes with dropout on."""
 
 from collections.abc import Callable
-from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
@@ -14,9 +13,10 @@ MAX_PASSES = 1000
 
 class Epistemic:
     def __init__(self, network: nn.Module, passes: int) -> None:
+        """`network` must be one of its own, since its dropout is left on."""
         if not 2 <= passes <= MAX_PASSES:
             raise UserError(f"--epistemic takes from 2 to {MAX_PASSES} passes, not {passes}.")
-        self.network, self.passes = deepcopy(network), passes
+        self.network, self.passes = network, passes
         layers = [m for m in self.network.modules() if isinstance(m, DROPOUTS) and m.p > 0]
         if not layers:
             raise UserError(
@@ -29,8 +29,12 @@ class Epistemic:
     def sigma(self, translate: Callable[[nn.Module], Tensor], centre: Tensor) -> Tensor:
         """The standard deviation of the passes. Sums are taken about `centre`, for precision."""
         total, squares = torch.zeros_like(centre), torch.zeros_like(centre)
-        with torch.random.fork_rng():  # the same scan always gives the same map
-            torch.manual_seed(0)
+        # The same scan always gives the same map. Other GPUs than the network's are left alone.
+        gpus = {weight.device for weight in self.network.parameters() if weight.is_cuda}
+        with torch.random.fork_rng(gpus):
+            torch.default_generator.manual_seed(0)
+            for gpu in gpus:
+                torch.cuda.default_generators[gpu.index].manual_seed(0)
             for _ in range(self.passes):
                 difference = translate(self.network) - centre
                 total += difference

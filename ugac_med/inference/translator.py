@@ -2,15 +2,17 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
 import torch
 
 from ugac_med import __version__
+from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.data.head import head_mask
 from ugac_med.data.preprocessing import Prepared
 from ugac_med.errors import ScanError, UserError
@@ -18,8 +20,9 @@ from ugac_med.inference import trust
 from ugac_med.inference.blueprint import build_preprocessing
 from ugac_med.inference.calibration import Calibration, Correction
 from ugac_med.inference.epistemic import Epistemic
+from ugac_med.inference.fusion import for_inference
 from ugac_med.inference.model_file import SHIPPED, Model, locate
-from ugac_med.inference.slices import SliceInferer
+from ugac_med.inference.slices import Inferer, SliceInferer
 from ugac_med.io.nifti import from_image, to_image
 from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
@@ -74,16 +77,22 @@ class Translation:
 class Translator:
     """One direction of a model. Make it with `Translator.load`."""
 
+    for_pictures = False
+    default_inferer: Inferer = SliceInferer()
+
     def __init__(
         self,
         model: Model,
         direction: str,
         hardware: Hardware,
-        inferer: SliceInferer,
+        inferer: Inferer,
         identity: dict[str, str] | None = None,
         correction: Correction | None = None,
         epistemic: int = 0,
     ) -> None:
+        if model.for_pictures != self.for_pictures:
+            own, asked = ("pictures", "scans") if model.for_pictures else ("scans", "pictures")
+            raise UserError(f"The model was trained on {own}, but this needs one for {asked}.")
         if direction not in model.directions:
             choices = " or ".join(model.directions)
             raise UserError(f"The model has no direction {direction}. Use {choices}.")
@@ -94,10 +103,14 @@ class Translator:
         self._identity = identity or {}
         self._preprocessing = build_preprocessing(model.preprocessing[index])
         self._output = build_preprocessing(model.preprocessing[1 - index]).intensity
-        self._network, self._back = (hardware.place(model.network(i)) for i in (index, 1 - index))
+        self._network, self._back = (
+            for_inference(model.network(i), hardware) for i in (index, 1 - index)
+        )
         self._seen = model.seen[index] if model.seen else None
         self._correction = correction
-        self._epistemic = Epistemic(self._network, epistemic) if epistemic else None
+        self._epistemic = None
+        if epistemic:
+            self._epistemic = Epistemic(for_inference(model.network(index), hardware), epistemic)
 
     @classmethod
     def load(
@@ -109,8 +122,8 @@ class Translator:
         precision: str = "auto",
         epistemic: int = 0,
         calibrated: bool = True,
-        inferer: SliceInferer | None = None,
-    ) -> "Translator":
+        inferer: Inferer | None = None,
+    ) -> Self:
         """Open a training run, or by default the shipped model, from its first domain.
 
         Args:
@@ -127,8 +140,13 @@ class Translator:
         direction = direction or loaded.directions[0]
         corrections = Calibration.load(path, identity["sha256"]).directions if calibrated else {}
         correction = corrections.get(direction)
-        inferer = inferer or SliceInferer()
+        inferer = inferer or cls.default_inferer
         return cls(loaded, direction, hardware, inferer, identity, correction, epistemic)
+
+    @property
+    def medium(self) -> Medium:
+        """How a batch finds its inputs and writes its outputs."""
+        return SCANS
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -138,6 +156,7 @@ class Translator:
             "settings": {
                 "direction": self.direction,
                 "hardware": str(self._hardware),
+                "air_level": getattr(self._inferer, "air_level", 0),
                 "epistemic": self._epistemic.passes if self._epistemic else 0,
                 "calibration": self._correction and self._correction.model_dump(),
             },
@@ -152,7 +171,7 @@ class Translator:
     def translate_volume(self, volume: Volume) -> Translation:
         prepared = self._preprocessing.prepare(volume)
         outputs = self._inferer(prepared.slices, self._network, self._hardware)
-        if not outputs.isfinite().all():
+        if not outputs.sum().isfinite():
             raise ScanError("The model gave values that are not finite for it.")
 
         def restored(channel: int) -> np.ndarray:
@@ -164,8 +183,7 @@ class Translator:
             factor = self._correction.factor if self._correction else 1.0
             scale, shape = factor * self._output.unit * restored(1), restored(2)
             # From the resampled α and β, so that the three agree in every voxel.
-            sigma = GeneralizedGaussian(torch.from_numpy(scale), torch.from_numpy(shape)).sigma
-            maps |= {"scale": scale, "shape": shape, "uncertainty": sigma.numpy()}
+            maps |= {"scale": scale, "shape": shape, "uncertainty": _sigma(scale, shape)}
         else:
             warnings += (NO_UNCERTAINTY,)
         if self._epistemic:
@@ -176,23 +194,34 @@ class Translator:
             maps["epistemic"] = self._output.unit * self._preprocessing.restore(spread, prepared)
             if self._model.uncertainty:
                 maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
-        verdict = self._judge(prepared)
+        verdict = self._judge(prepared, outputs)
         volumes = {kind: volume.with_voxels(voxels) for kind, voxels in maps.items()}
         return Translation(
             volumes, warnings + verdict.reasons, "review" if verdict.review else "ok"
         )
 
-    def _judge(self, prepared: Prepared) -> trust.Verdict:
+    def _judge(self, prepared: Prepared, outputs: torch.Tensor) -> trust.Verdict:
         if self._model.simulated:
             return trust.Verdict(True, (SIMULATED,))
         if self._seen is None:
             return trust.Verdict(True, (UNFINISHED,))
-        slices, networks = prepared.slices, (self._network, self._back)
+        slices, way = prepared.slices, (self._network, self._back, self._inferer, self._hardware)
         head, thickness = head_mask(slices.numpy().T).T, prepared.spacing[2]
-        signals = trust.measure(slices, head, thickness, *networks, self._inferer, self._hardware)
+        signals = trust.measure(slices, head, thickness, *way, translated=outputs)
         return trust.judge(signals, self._seen, self.source)
 
 
+def _sigma(scale: np.ndarray, shape: np.ndarray) -> np.ndarray:
+    """Piece by piece in the order of the memory, so that the steps between stay in the cache."""
+    sigma = np.empty_like(scale)
+    slowest = int(np.argmax(sigma.strides))
+    pieces = (torch.from_numpy(array).split(4, slowest) for array in (scale, shape, sigma))
+    for scales, shapes, sigmas in zip(*pieces, strict=True):
+        sigmas.copy_(GeneralizedGaussian(scales, shapes).sigma)
+    return sigma
+
+
+@cache
 def versions() -> dict[str, str]:
     libraries = ("torch", "monai", "numpy", "nibabel", "pydicom", "SimpleITK")
     return {"ugac-med": __version__} | {name: version(name) for name in libraries}

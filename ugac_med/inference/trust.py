@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ugac_med.data.head import inner_head
-from ugac_med.inference.slices import SliceInferer, neighbours_of
+from ugac_med.inference.slices import Inferer, neighbours_of
 from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
 
@@ -37,9 +37,9 @@ LIMITS = {
     "round_trip": Limit(
         1.5,
         "Translated there and back, it differs from itself {times:.1f} times as much as any "
-        "training scan. Look for noise and artefacts.",
+        "training {noun}. Look for noise and artefacts.",
     ),
-    "sigma": Limit(1.3, "Its uncertainty is {times:.1f} times that of any training scan."),
+    "sigma": Limit(1.3, "Its uncertainty is {times:.1f} times that of any training {noun}."),
     "height_mm": Limit(
         1.2,
         "It covers {value:.0f} mm from foot to head, and the training scans at most {most:.0f} mm, "
@@ -61,19 +61,24 @@ def measure(
     thickness_mm: float,
     there: nn.Module,
     back: nn.Module,
-    inferer: SliceInferer,
+    inferer: Inferer,
     hardware: Hardware,
+    translated: Tensor | None = None,
 ) -> Signals:
     """The signals of a prepared scan and its mask, both (Z, Y, X).
 
     The round-trip error and σ are means in the head, and medians over a sample of slices.
+    `translated` is what `there` gave for all the slices, if that is at hand.
     """
-    areas = head.sum(axis=(1, 2))
+    areas = np.array([np.count_nonzero(plane) for plane in head])
     wide = np.flatnonzero(areas >= WIDE_SLICE * areas.max())
     which = torch.from_numpy(wide[np.linspace(0, len(wide) - 1, SAMPLED_SLICES).astype(int)])
     reach = neighbours_of(back)
     needed = (which[:, None] + torch.arange(-reach, reach + 1)).clamp(0, len(slices) - 1)
-    outputs = inferer(slices, there, hardware, needed.flatten())
+    if translated is None:
+        outputs = inferer(slices, there, hardware, needed.flatten())
+    else:
+        outputs = translated[needed.flatten()]
     middles = torch.arange(reach, len(outputs), 2 * reach + 1)
     returned = inferer(outputs[:, 0], back, hardware, middles)[:, 0]
     inside = torch.from_numpy(head)[which]
@@ -93,11 +98,17 @@ def greatest(scans: Iterable[Signals]) -> Signals:
     return {name: max(signals[name] for signals in measured) for name in measured[0]}
 
 
-def judge(signals: Signals, seen: Mapping[str, float], contrast: str) -> Verdict:
+def judge(
+    signals: Signals, seen: Mapping[str, float], contrast: str, noun: str = "scan"
+) -> Verdict:
     """`seen` has the greatest value of some signals among the training scans."""
     reasons = {
         name: limit.reason.format(
-            times=signals[name] / seen[name], value=signals[name], most=seen[name], name=contrast
+            times=signals[name] / seen[name],
+            value=signals[name],
+            most=seen[name],
+            name=contrast,
+            noun=noun,
         )
         for name, limit in LIMITS.items()
         if name in seen and signals[name] > limit.margin * seen[name]

@@ -1,6 +1,5 @@
 """Between nibabel's images and volumes. Of a header, only the geometry is ever carried over."""
 
-import gzip
 import itertools
 import zlib
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from nibabel.affines import apply_affine
 from nibabel.spatialimages import HeaderDataError
 
@@ -16,7 +16,7 @@ from ugac_med.io.atomic import atomic_path
 from ugac_med.io.checks import check_affine, check_shape, finite_voxels
 from ugac_med.volume import Volume
 
-GZIP_LEVEL = 1
+GZIP_LEVEL = 2  # of ISA-L, which packs floats as well as zlib and several times as fast
 FORMS_AGREE_MM = 0.1
 READ_ERRORS = (OSError, EOFError, ValueError, OverflowError, zlib.error, HeaderDataError)
 
@@ -75,7 +75,7 @@ def write_nifti(volume: Volume, path: Path, description: str = "") -> None:
     image.header["descrip"] = description
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         if path.suffix.lower() == ".gz":
-            with gzip.GzipFile("", "wb", GZIP_LEVEL, file, mtime=0) as compressed:
+            with igzip.IGzipFile("", "wb", GZIP_LEVEL, file, mtime=0) as compressed:
                 image.to_stream(compressed)
         else:
             image.to_stream(file)

@@ -50,9 +50,9 @@ class Generator(nn.Module):
         self.min_shape, self.max_shape = shape_range
         self.stem = _layer(2 * neighbours + channels, widths[0], kernel=4, stride=2)
         self.backbone = nn.Sequential(*(UNet(widths, dropout) for _ in range(cascade)))
-        self.image_head = _to_full_resolution(widths[0], channels)
+        self.image_head = _subpixels(widths[0], channels)
         self.scale_head, self.shape_head = (
-            nn.Sequential(_layer(widths[0], HEAD_WIDTH, kernel=1), _to_full_resolution(HEAD_WIDTH))
+            nn.Sequential(_layer(widths[0], HEAD_WIDTH, kernel=1), _subpixels(HEAD_WIDTH))
             for _ in range(2)
         )
 
@@ -61,7 +61,7 @@ class Generator(nn.Module):
         even = functional.pad(slices, (0, width % 2, 0, height % 2)) - CENTRE
         features = self.backbone(self.stem(even.contiguous(memory_format=torch.channels_last)))
         heads = (self.image_head, self.scale_head, self.shape_head)
-        outputs = torch.cat([head(features) for head in heads], dim=1).float().contiguous()
+        outputs = _to_full_resolution([head(features) for head in heads])
         image, scale, shape = _without_checkerboard(outputs).split((self.channels, 1, 1), dim=1)
         image = image + CENTRE
         scale = functional.softplus(scale - 1) + self.min_scale
@@ -105,13 +105,21 @@ def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Se
     return nn.Sequential(convolution, nn.LeakyReLU(LEAK, inplace=True))
 
 
-def _to_full_resolution(inputs: int, outputs: int = 1) -> nn.Sequential:
+def _subpixels(inputs: int, outputs: int = 1) -> nn.Sequential:
+    """Four channels for each output: its 2 × 2 pixels."""
     convolution = nn.Conv2d(inputs, 4 * outputs, 3, padding=1)
     with torch.no_grad():
         # The four sub-pixels start out equal, so that there is no checkerboard to unlearn.
         for parameter in convolution.parameters():
             parameter.copy_(0.1 * parameter[::4].repeat_interleave(4, dim=0))
-    return nn.Sequential(convolution, nn.PixelShuffle(2))
+    return nn.Sequential(convolution)  # stored weights are named after this nesting
+
+
+def _to_full_resolution(heads: list[Tensor]) -> Tensor:
+    """The pixel shuffle of each head, joined, in float32. PyTorch's own takes 4 times as long."""
+    # To (B, C, H, 2, W, 2).
+    pixels = [head.float().unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3) for head in heads]
+    return torch.cat(pixels, dim=1).flatten(4, 5).flatten(2, 3)
 
 
 def _without_checkerboard(maps: Tensor) -> Tensor:
@@ -122,5 +130,6 @@ def _without_checkerboard(maps: Tensor) -> Tensor:
     maps = functional.pad(maps, (2, 2, 2, 2), mode="replicate")
     for axis in (2, 3):
         taps = [maps.narrow(axis, start, maps.shape[axis] - 4) for start in range(5)]
-        maps = (10 * taps[2] + 4 * (taps[1] + taps[3]) - taps[0] - taps[4]) / 16
+        maps = (10 / 16 * taps[2]).add_(taps[1] + taps[3], alpha=4 / 16)
+        maps.sub_(taps[0] + taps[4], alpha=1 / 16)
     return maps

@@ -67,6 +67,10 @@ def fitted(shape: tuple[int, ...], frame: Frame, voxels: float) -> tuple[int, ..
 
 def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """The same field of view in another number of voxels, each the mean of what it covers."""
+    if array.shape == shape:
+        return array
+    if backwards := tuple(axis for axis, stride in enumerate(array.strides) if stride < 0):
+        return np.flip(resized(np.flip(array, backwards), shape), backwards)  # saves a copy
     # In the order of the memory, where all but the last axis are sums of whole rows.
     order = np.argsort(-np.abs(array.strides), kind="stable")
     array = np.ascontiguousarray(array.transpose(order), dtype=np.float32)

@@ -6,7 +6,9 @@ from pydantic import BaseModel
 
 from ugac_med.batch.run import run_batch
 from ugac_med.errors import UserError
+from ugac_med.inference.picture_translator import PictureTranslator
 from ugac_med.inference.translator import Translator
+from ugac_med.model.ranks import Ranks
 from ugac_med.workflows.bundle import Bundle
 
 
@@ -25,25 +27,31 @@ class Options(BaseModel):
 
 
 def translate(bundle: Bundle) -> int:
-    """Gives the exit status."""
+    """Gives the exit status. Under torchrun, the ranks share the scans."""
     options = bundle.options(Options)
     if options.dataset_dir is None or options.output_dir is None:
         raise UserError("Give the scans as --dataset_dir, and a folder to fill as --output_dir.")
-    translator = Translator.load(
-        options.model,
-        options.direction,
-        device=options.device,
-        precision=options.precision,
-        epistemic=options.epistemic,
-        inferer=bundle["inferer"],
-    )
-    summary = run_batch(
-        options.dataset_dir.expanduser(),
-        options.output_dir.expanduser(),
-        translator,
-        select=options.select,
-        dicom=options.dicom,
-        pseudonymise=options.pseudonymise,
-        report=options.report,
-    )
+    if bundle.for_pictures and (options.dicom or options.report):
+        raise UserError("Pictures get no DICOM and no report. Leave out --dicom and --report.")
+    with Ranks.join() as ranks:
+        with ranks.failing_together():
+            translator = (PictureTranslator if bundle.for_pictures else Translator).load(
+                options.model,
+                options.direction,
+                device=options.device,
+                precision=options.precision,
+                epistemic=options.epistemic,
+                inferer=bundle["inferer"],
+            )
+        summary = run_batch(
+            options.dataset_dir.expanduser(),
+            options.output_dir.expanduser(),
+            translator,
+            select=options.select,
+            dicom=options.dicom,
+            pseudonymise=options.pseudonymise,
+            report=options.report,
+            medium=translator.medium,
+            team=ranks,
+        )
     return summary.exit_status

@@ -1,0 +1,156 @@
+"""What makes the inferer fast must change none of its results."""
+
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional
+
+from tests.data.builders import preprocessing, simulated
+from tests.inference.models import Echo, random_model
+from ugac_med import ScanError
+from ugac_med.inference.fusion import FusedConvolution, for_inference
+from ugac_med.inference.model_file import SHIPPED, Model
+from ugac_med.inference.slices import SliceInferer
+from ugac_med.model.hardware import Hardware
+
+CPU = Hardware.choose("cpu", "float32")
+
+
+class Watched(Echo):
+    """Notes what it is given, and runs out of memory on more than `room` slices."""
+
+    def __init__(self, room=1000):
+        super().__init__()
+        self.room, self.shapes, self.threads = room, [], set()
+        self.eval()
+
+    def forward(self, slices):
+        self.shapes.append(slices.shape)
+        self.threads.add((threading.get_ident(), torch.get_num_threads()))
+        if len(slices) > self.room:
+            raise torch.OutOfMemoryError
+        return super().forward(slices)
+
+
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+def cube_in_air():
+    slices = torch.full((30, 101, 90), 0.01)
+    slices[12:16, 40:60, 30:50] = 1
+    return slices
+
+
+def test_air_is_skipped_and_gets_what_a_blank_would(threads):
+    slices, network = cube_in_air(), Watched()
+    outputs = SliceInferer()(slices, network, CPU)
+    assert sum(shape.numel() for shape in network.shapes) < slices.numel() / 5
+    torch.testing.assert_close(outputs, Echo()(slices[:, None]))
+    which = torch.tensor([29, 13, 0])
+    torch.testing.assert_close(SliceInferer()(slices, network, CPU, which), outputs[which])
+    torch.testing.assert_close(SliceInferer()(slices, network, CPU, which[2:]), outputs[:1])
+
+
+@pytest.mark.parametrize("gain", [1, 1e-3])
+def test_a_faint_thing_far_from_the_head_is_no_air(gain):
+    slices = cube_in_air()
+    slices[0, 96:, :4] = 0.15
+    slices[13, 50, 40] = 50
+    torch.testing.assert_close(SliceInferer()(gain * slices, Echo(), CPU)[:, 0], gain * slices)
+
+
+def test_with_no_air_level_the_network_sees_every_voxel():
+    slices = cube_in_air() + torch.rand(30, 101, 90) / 100
+    assert torch.equal(SliceInferer(air_level=0)(slices, Echo(), CPU)[:, 0], slices)
+    assert not torch.equal(SliceInferer()(slices, Echo(), CPU)[:, 0], slices)
+
+
+def test_skipping_air_leaves_the_shipped_models_head_as_it_is():
+    head = preprocessing().prepare(simulated(0, "t1")).slices[8:11]
+    slices, network = functional.pad(head, (37, 30, 21, 44)), Model.load(SHIPPED).network(0)
+    skipped, whole = (SliceInferer(air_level=level)(slices, network, CPU) for level in (0.1, 0))
+    errors = (skipped - whole).abs()
+    assert 0 < errors[:, 0][slices > 0.3].mean() < 0.005
+    assert errors[:, :2, :8].mean() < 0.005  # the image and α, in the skipped air
+
+
+@pytest.mark.parametrize("settings", [{"batch_size": 0}, {"air_level": 1}, {"air_level": "no"}])
+def test_wrong_settings_are_named(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        SliceInferer(**settings)
+
+
+def test_running_out_of_memory_halves_the_batch(threads):
+    slices, network = torch.rand(21, 8, 8), Watched(room=3)
+    assert torch.equal(SliceInferer(16)(slices, network, CPU), Echo()(slices[:, None]))
+    sizes = [shape[0] for shape in network.shapes]
+    assert {16, 8, 4} < set(sizes)
+    assert sorted(sizes[-11:]) == [1] + [2] * 10
+
+
+def test_no_memory_for_one_slice_names_the_way_out(threads):
+    with pytest.raises(ScanError, match="--device cpu"):
+        SliceInferer()(torch.rand(5, 8, 8), Watched(room=0), CPU)
+
+
+def test_each_core_takes_its_own_batches_and_torchs_setting_stays(threads):
+    network, later = Watched(), []
+    SliceInferer(1)(torch.rand(6, 8, 8), network, CPU)
+    assert {count for _, count in network.threads} == {1}
+    assert ((threading.get_ident(), 1) in network.threads) == (threads == 1)
+    thread = threading.Thread(target=lambda: later.append(torch.get_num_threads()))
+    thread.start()
+    thread.join()
+    assert [torch.get_num_threads(), *later] == [threads] * 2
+
+
+def test_dropout_draws_in_one_thread(threads):
+    network = Watched().train()
+    SliceInferer(1)(torch.rand(6, 8, 8), network, CPU)
+    assert network.threads == {(threading.get_ident(), threads)}
+
+
+def test_nothing_reads_from_the_device_before_the_last_copy(monkeypatch):
+    """A meta tensor has no values, so whatever would wait for a GPU fails on it."""
+    monkeypatch.setattr(Hardware, "autocast", lambda _: torch.autocast("cpu", enabled=False))
+    meta = replace(CPU, device=torch.device("meta"))
+    network = for_inference(random_model().network(0), meta)
+    with pytest.raises(NotImplementedError, match="copy out of meta") as caught:
+        SliceInferer()(cube_in_air(), network, meta)
+    assert caught.traceback[-1].name == "__call__"
+    assert caught.traceback[-1].locals["outputs"].shape == (30, 3, 101, 90)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
+@pytest.mark.parametrize("size", [(1, 1), (37, 50)])
+def test_a_fused_generator_gives_what_the_plain_one_does(precision, tolerance, size):
+    model, slices = random_model(), torch.rand(3, *size)
+    hardware = Hardware.choose("cpu", precision)
+    fused = for_inference(model.network(0), hardware)
+    if not any(isinstance(module, FusedConvolution) for module in fused.modules()):
+        assert precision == "bfloat16" or not torch.backends.mkldnn.is_available()
+        pytest.skip(f"oneDNN has no {precision} here")
+    expected = SliceInferer()(slices, model.network(0), CPU)
+    made = SliceInferer()(slices, fused, hardware)
+    torch.testing.assert_close(made, expected, atol=tolerance, rtol=0)
+
+
+def test_other_kinds_of_layers_keep_their_meaning():
+    network = nn.Sequential(
+        nn.Sequential(nn.Conv2d(1, 4, 3, padding=1, padding_mode="reflect"), nn.LeakyReLU()),
+        nn.Sequential(nn.Conv2d(4, 4, 3, padding="same"), nn.LeakyReLU()),
+        nn.Sequential(nn.Conv2d(4, 4, 3, padding=2, dilation=2, groups=2, bias=False)),
+        nn.Sequential(),
+        nn.Sequential(nn.Conv2d(4, 3, 1), nn.Tanh()),
+    ).eval()
+    slices = torch.rand(2, 9, 9)
+    expected = SliceInferer()(slices, network, CPU)
+    torch.testing.assert_close(SliceInferer()(slices, for_inference(network, CPU), CPU), expected)

@@ -1,0 +1,53 @@
+"""The part of a stack of slices that is worth a network's time."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+BLOCK = 4  # pixels are judged in blocks, which averages noise away
+MARGIN, MARGIN_SLICES = 8, 4
+GRID = 8  # the generator's deepest stride: a box that starts on it shifts nothing
+
+
+@dataclass(frozen=True)
+class Occupied:
+    """Outside `rows` and `columns`, and in each slice that `slices` does not mark, is air alone.
+
+    Attributes:
+        air: its typical intensity.
+    """
+
+    slices: Tensor
+    rows: slice
+    columns: slice
+    air: float = 0.0
+
+    @classmethod
+    def of(cls, slices: Tensor, level: float) -> "Occupied":
+        """In a (Z, Y, X) stack, air is what is darker than `level` times the typical tissue."""
+        everything = cls(torch.ones(len(slices), dtype=torch.bool), slice(None), slice(None))
+        if not level:
+            return everything
+        blocks = functional.avg_pool2d(slices, BLOCK, ceil_mode=True).float()
+        bright = blocks[blocks > blocks.mean()]
+        solid = blocks > level * bright.median()  # unlike a mean, that is not moved by a spike
+        if solid.all() or not solid.any():
+            return everything
+        near = functional.max_pool1d(
+            solid.any(dim=(1, 2))[None].float(), 2 * MARGIN_SLICES + 1, 1, MARGIN_SLICES
+        )
+        return cls(
+            slices=near[0].bool(),
+            rows=_span(solid.any(dim=(0, 2))),
+            columns=_span(solid.any(dim=(0, 1))),
+            air=blocks[~solid].median().item(),
+        )
+
+
+def _span(blocks: Tensor) -> slice:
+    """The pixels from the first true block to the last, with a margin."""
+    first, last = blocks.nonzero()[[0, -1], 0].tolist()
+    start, stop = max(first * BLOCK - MARGIN, 0), (last + 1) * BLOCK + MARGIN
+    return slice(start - start % GRID, stop + -stop % GRID)
