@@ -18,7 +18,7 @@ from ugac_med.io.picture import COLOURS, Picture, check_size
 
 PNG_START, JPEG_START = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-TIFF_COLOURS = {
+TIFF_COLOURS: dict[int, int] = {
     PHOTOMETRIC.MINISBLACK: 1,
     PHOTOMETRIC.MINISWHITE: 1,
     PHOTOMETRIC.PALETTE: 1,
@@ -109,7 +109,7 @@ def _check_tiff(tiff: tifffile.TiffFile) -> None:
     """TIFF can hold nearly anything. Refuse all that is not known to be one plain picture."""
     page = tiff.pages.first
     check_size(page.imagewidth, page.imagelength)
-    others = (other for other in tiff.pages if other.index and not other.keyframe.is_reduced)
+    others = (other for other in tiff.pages if other.index and not other.aspage().is_reduced)
     # ImageJ can hide a whole stack behind one page.
     if next(others, None) or page.imagedepth > 1 or tiff.series[0].size != page.size:
         raise ScanError(SEVERAL)

@@ -1,0 +1,278 @@
+"""The pictures bundle, from files to files."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+import torch
+from mlflow import MlflowClient
+from PIL import ExifTags, Image
+from scipy.special import gamma
+
+from tests.runs import CONFIGS, flags, same_weights, ugac_med
+from tests.scenes import errors, read_all, scene, write_scenes
+from ugac_med.inference.model_file import Model
+from ugac_med.inference.tiles import TileInferer
+from ugac_med.model.generator import Generator
+from ugac_med.model.hardware import Hardware
+from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.learner import Learner
+from ugac_med.workflows.bundle import Bundle
+
+PICTURES, PAPER = CONFIGS.with_name("pictures"), CONFIGS.with_name("paper.json")
+SMALL = {
+    "generator::widths": "[16,32]",
+    "discriminator::widths": "[24,48]",
+    "patches::size": 32,
+    "reviews": 1,
+    "precision": "float32",
+}
+
+
+@pytest.fixture(scope="module")
+def train(tracking_uri):
+    def run(data, folder, **options):
+        options = {"medium": "pictures", "tracking_uri": tracking_uri, **SMALL, **options}
+        return ugac_med("train", dataset_dir=data, output_dir=folder, **options)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def scenes(tmp_path_factory):
+    return write_scenes(tmp_path_factory.mktemp("scenes"), train=12, test=2, built=False)
+
+
+@pytest.fixture(scope="module")
+def learnt(scenes, train, tmp_path_factory):
+    run = tmp_path_factory.mktemp("learnt")
+    assert train(scenes, run, max_steps=250, **{"recipes::ugac::learning_rate": 0.001}) == 0
+    return run
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """Colour of 16 bits in A, and grey from a 12-bit camera in B, down to one pixel."""
+    root = tmp_path_factory.mktemp("mixed")
+    for folder in ("trainA", "trainB"):
+        (root / folder).mkdir()
+    for number, (width, height) in enumerate([(50, 41), (9, 70), (1, 1)]):
+        photo, chart = (each[:height, :width].astype(np.uint16) for each in scene(number, 50, 70))
+        (root / "trainA" / f"{number}.png").write_bytes(imagecodecs.png_encode(257 * photo))
+        tifffile.imwrite(root / "trainB" / f"{number}.tif", 16 * chart[..., 0])
+    return root
+
+
+@pytest.fixture(scope="module")
+def mixed_run(mixed, train, tmp_path_factory):
+    run = tmp_path_factory.mktemp("mixed_run")
+    assert train(mixed, run, max_steps=4) == 0
+    return run
+
+
+def items(folder):
+    return {i["input"]: i for i in json.loads((folder / "manifest.json").read_text())["items"]}
+
+
+def error_line(capsys):
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+@pytest.mark.parametrize(("source", "target"), ["AB", "BA"])
+def test_it_learns_without_pairs(source, target, scenes, learnt, tmp_path):
+    """Which colour goes to which ground takes longer to settle. The benchmark scores that."""
+    there, back = f"{source}_to_{target}".lower(), f"{target}_to_{source}".lower()
+    made = tmp_path / f"test{source}"
+    assert ugac_med("translate", scenes, tmp_path, model=learnt, direction=there) == 0
+    assert items(tmp_path)[f"test{target}"]["status"] == "skipped"
+    for path in made.glob("*.png"):
+        assert ugac_med("translate", path, tmp_path / "back", model=learnt, direction=back) == 0
+    inputs, truths = (read_all(scenes / f"test{domain}") for domain in (source, target))
+    one_way = errors(inputs, read_all(made), truths)
+    round_trip = errors(inputs, read_all(tmp_path / "back"), inputs)
+    assert one_way["model"] < one_way["copy"] / 3
+    # The domain's mean colour would pass that. This needs a translation that carries the scene.
+    assert round_trip["model"] < round_trip["flat"]
+
+
+def test_a_batch_accounts_for_all_and_resumes(learnt, tmp_path, capsys):
+    source, out = tmp_path / "in", tmp_path / "in" / "out"
+    source.mkdir()
+    image = Image.fromarray(scene(0, 61, 40, built=False)[0])
+    exif = image.getexif()
+    exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Artist: "Meier"})
+    image.save(source / "a.jpg", exif=exif)
+    image.crop((0, 0, 1, 2)).save(source / "a.png")
+    image.save(source / "b.bmp")
+    (source / "broken.png").write_bytes((source / "a.png").read_bytes()[:40])
+    Image.fromarray(np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)).save(
+        source / "noise.tif"
+    )
+
+    assert ugac_med("translate", source, out, model=learnt, epistemic=2) == 1
+    found = items(out)
+    assert [each["status"] for each in found.values()] == [
+        "done",
+        "done",
+        "skipped",
+        "failed",
+        "done",
+    ]
+    assert (found["a.jpg"]["trust"], found["noise.tif"]["trust"]) == ("ok", "review")
+    for name, shape in (("a.jpg", (61, 40)), ("a.png", (2, 1))):
+        paths = {kind: out / path for kind, path in found[name]["outputs"].items()}
+        maps = {kind: np.asarray(Image.open(path)) for kind, path in paths.items()}
+        assert maps.pop("translation").shape == (*shape, 3)
+        assert {(each.shape, each.dtype.name) for each in maps.values()} == {(shape, "float32")}
+        ratio = np.sqrt(gamma(3 / maps["shape"]) / gamma(1 / maps["shape"]))
+        np.testing.assert_allclose(maps["uncertainty"], maps["scale"] * ratio, rtol=1e-4)
+        total = np.hypot(maps["uncertainty"], maps["epistemic"])
+        np.testing.assert_allclose(maps["total"], total, rtol=1e-4)
+        assert not any(b"Meier" in path.read_bytes() for path in paths.values())
+
+    (source / "broken.png").unlink()
+    (out / found["noise.tif"]["outputs"]["scale"]).unlink()
+    capsys.readouterr()
+    assert ugac_med("translate", source, out, model=learnt, epistemic=2) == 0
+    assert "3 done (2 by an earlier call), 1 skipped" in capsys.readouterr().out
+    assert ugac_med("report", out) == 2
+
+
+def test_each_domain_keeps_its_colours_and_levels(mixed, mixed_run, tmp_path):
+    def translated(folder, direction):
+        out = tmp_path / folder / direction
+        assert ugac_med("translate", mixed / folder, out, model=mixed_run, direction=direction) == 0
+        return imagecodecs.png_decode((out / "0_translation.png").read_bytes()), items(out)
+
+    (grey, _), (colour, _) = translated("trainA", "a_to_b"), translated("trainB", "b_to_a")
+    assert (grey.shape, colour.shape) == ((41, 50), (41, 50, 3))
+    assert 2000 < grey.min() <= grey.max() <= 4095 < colour.min()
+    assert (colour % 257).any()
+    wrong = translated("trainA", "b_to_a")[1]["0.png"]
+    assert wrong["trust"] == "review"
+    assert all(word in " ".join(wrong["warnings"]) for word in ("made grey", "clipped"))
+
+
+def test_a_stopped_training_resumes_exactly(mixed, mixed_run, train, tmp_path, monkeypatch, capsys):
+    step, is_grey = Learner.step, []
+
+    def stopping(learner, batch, number, progress):
+        with torch.random.fork_rng():
+            outputs = [network(batch[0].source) for network in learner.generators]
+        is_grey[:] = [torch.equal(each[:, 0], each[:, 1]) for each in outputs]
+        if number == 2:
+            raise KeyboardInterrupt
+        return step(learner, batch, number, progress)
+
+    data, run = shutil.copytree(mixed, tmp_path / "data"), tmp_path / "run"
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "step", stopping)
+        assert train(data, run, max_steps=4, checkpoint_seconds=0) == 130
+    assert (Checkpoint.load(run).step, is_grey) == (2, [True, False])
+    Image.new("RGB", (9, 9), "red").save(data / "trainA" / "new.png")
+    assert train(data, run, max_steps=4) == 2
+    assert "trainA/new.png (a training) is new" in capsys.readouterr().err
+    (data / "trainA" / "new.png").unlink()
+    assert train(data, run, max_steps=4) == 0
+    assert same_weights(run, mixed_run)
+
+
+def test_all_broken_training_pictures_are_named_at_once(mixed, train, tmp_path, capsys):
+    data = shutil.copytree(mixed, tmp_path / "data")
+    (data / "trainA" / "empty.jpg").touch()
+    (data / "trainA" / "lost.png").symlink_to("nowhere")
+    tifffile.imwrite(data / "trainB" / "float.tif", np.ones((8, 8), np.float32))
+    assert train(data, tmp_path / "run") == 2
+    line = error_line(capsys)
+    assert all(text in line for text in ("3 problems", "empty.jpg", "lost.png", "float.tif"))
+
+
+def test_evaluate_needs_no_pairs(scenes, learnt, tracking_uri, tmp_path, capsys):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    (data / "testA" / "broken.png").touch()
+    Image.new("RGB", (80, 80), (128, 128, 128)).save(data / "testA" / "grey.png")
+    assert ugac_med("evaluate", data, tmp_path, model=learnt, tracking_uri=tracking_uri) == 0
+    printed = capsys.readouterr().out
+    assert all(text in printed for text in ("3 pictures", "testA/broken.png", "assim"))
+    result = json.loads((tmp_path / "evaluation.json").read_text())
+    (model,), (copy,) = result["models"], result["floors"]
+    # Uniform noise up to L has a mean square of L² / 3, and on grey none of it is clipped.
+    levels = np.array([0, 0.1, 0.2, 0.3])
+    expected = np.trapezoid(levels**2 / 3, levels)
+    assert copy["subjects"]["testA/grey.png"]["amse_uniform"] == pytest.approx(expected, rel=0.05)
+    moved = [at["summary"]["self_mse"]["mean"] for at in model["robustness"]["gaussian"]]
+    assert 0 == moved[0] < moved[1] < moved[3] < 1
+    assert 0.05 < model["summary"]["assim_gaussian"]["mean"] < 0.3
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 3 * 5 + 1
+    client = MlflowClient(tracking_uri)
+    runs = client.search_runs([client.get_experiment_by_name("ugac-med-evaluation").experiment_id])
+    assert runs[0].data.metrics["amse_impulse"] == model["summary"]["amse_impulse"]["mean"]
+
+
+def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsys):
+    out, model = tmp_path / "out", ("--model", mixed_run)
+    for words, message in [
+        (("translate", heads, out, *model), "holds scans, but the model was trained on pictures"),
+        (("evaluate", heads, out, *model), "holds scans, but the model was trained on pictures"),
+        (("translate", scenes, out), "holds pictures, but the model was trained on scans"),
+        (("evaluate", scenes, out), "holds pictures, but the model was trained on scans"),
+        (("evaluate", scenes, out, *model, "--model", "shipped"), "needs one for pictures"),
+        (("calibrate", heads, *model, "--output_dir", out), "trained on pictures"),
+        (("export", mixed_run, out), "trained on pictures"),
+        (("translate", scenes, out, *model, "--dicom"), "no DICOM"),
+        (("train", "--dataset_dir", scenes, "--output_dir", out), "--medium pictures"),
+        (("train", "--medium", "pictures", "--dataset_dir", heads), "trainA"),
+        (("train", "--medium", "films"), "Use pictures"),
+    ]:
+        assert ugac_med(*words) == 2
+        assert message in error_line(capsys)
+    assert not out.exists()
+
+
+def test_tiles_leave_no_seam():
+    torch.manual_seed(0)
+    network = Generator([8, 8], neighbours=0, cascade=1, dropout=0, channels=3)
+    picture, hardware = torch.rand(3, 75, 141), Hardware.choose("cpu", "float32")
+    whole = TileInferer()(picture, network, hardware)
+    torch.testing.assert_close(TileInferer(64, margin=32)(picture, network, hardware), whole)
+    assert not torch.allclose(TileInferer(64, margin=0)(picture, network, hardware), whole)
+
+
+@pytest.mark.parametrize("name", ["train", "inference"])
+def test_both_bundles_have_the_same_options(name):
+    scans, pictures = (json.loads((f / f"{name}.json").read_text()) for f in (CONFIGS, PICTURES))
+    assert scans.keys() - pictures.keys() <= {
+        "data_spec",
+        "domains",
+        "registration",
+        "sharpness_loss",
+    }
+
+
+def test_monai_runs_the_papers_set_up_on_pictures(scenes, tracking_uri, tmp_path):
+    def run(action, config, **options):
+        words = flags({"config_file": config, "dataset_dir": scenes, **options})
+        subprocess.run(
+            [sys.executable, "-m", "monai.bundle", "run", action, *words], cwd=tmp_path, check=True
+        )
+
+    configs = [str(PICTURES / "train.json"), str(PAPER)]
+    run("training", configs, max_steps=2, tracking_uri=tracking_uri, **SMALL)
+    run("inference", PICTURES / "inference.json", output_dir="out")
+    assert len(read_all(tmp_path / "out" / "testA")) == 2
+    settings = Checkpoint.load(tmp_path / "runs" / "pictures").settings
+    assert (settings["recipes.ugac.cycle"], settings["generator.cascade"]) == (10, 2)
+
+
+def test_the_papers_set_up_trains_on_scans(heads, tracking_uri, tmp_path):
+    options = {"dataset_dir": heads, "output_dir": tmp_path, "tracking_uri": tracking_uri}
+    assert ugac_med("train", config_file=PAPER, max_steps=3, **options, **SMALL) == 0
+    model = Model.load(tmp_path / "model.pt")
+    assert (model.training["recipe"], len(model.network(0).backbone)) == ("ugac", 2)
+    assert Bundle.shipped("train", {}, [PAPER])["patches"].count == 2
