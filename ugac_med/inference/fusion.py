@@ -7,10 +7,12 @@ from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ugac_med.model.hardware import Hardware
 
 TYPICAL_BATCH, TYPICAL_SIDE = 4, 128  # a hint for the weights' layout; any size works
+LANES = 16  # the outputs that a vector instruction computes, however few a layer has
 
 
 def for_inference(network: nn.Module, hardware: Hardware) -> nn.Module:
@@ -42,6 +44,39 @@ class FusedConvolution(nn.Module):
         )
 
 
+class NarrowConvolution(nn.Module):
+    """A 3 × 3 convolution with few outputs, computed for 2 × 2 pixels at once to fill the lanes."""
+
+    def __init__(self, layer: nn.Conv2d, leak: float | None, dtype: torch.dtype) -> None:
+        super().__init__()
+        assert layer.bias is not None
+        shifts = [(x, 1 - x, y, 1 - y) for y in (0, 1) for x in (0, 1)]
+        wide = nn.Conv2d(layer.in_channels, 4 * layer.out_channels, 4, 2, 1, device="meta")
+        wide.weight = nn.Parameter(torch.cat([functional.pad(layer.weight, s) for s in shifts]))
+        wide.bias = nn.Parameter(layer.bias.repeat(4))
+        self.wide = FusedConvolution(wide, leak, dtype)
+
+    @staticmethod
+    def suits(layer: nn.Conv2d) -> bool:
+        geometry = (
+            *layer.kernel_size,
+            *layer.stride,
+            *layer.padding,
+            *layer.dilation,
+            layer.groups,
+        )
+        usual = geometry == (3, 3, 1, 1, 1, 1, 1, 1, 1) and layer.bias is not None
+        return usual and 4 * layer.out_channels <= LANES
+
+    def forward(self, features: Tensor) -> Tensor:
+        height, width = features.shape[-2:]
+        if height % 2 or width % 2:
+            features = functional.pad(features, (0, width % 2, 0, height % 2))
+        # To (B, H / 2, 2, W / 2, 2, C), which keeps the channels last in memory.
+        blocks = self.wide(features).unflatten(1, (2, 2, -1)).permute(0, 4, 1, 5, 2, 3)
+        return blocks.flatten(3, 4).flatten(1, 2).movedim(3, 1)[..., :height, :width]
+
+
 def _can_fuse(hardware: Hardware) -> bool:
     if hardware.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
@@ -54,7 +89,8 @@ def _fuse_children(parent: nn.Module, dtype: torch.dtype) -> None:
         layers: list[Any] = list(child) if type(child) is nn.Sequential else []
         first, *rest = layers or [None]
         if _is_plain(first) and [type(layer) for layer in rest] in ([], [nn.LeakyReLU]):
-            fused = FusedConvolution(first, rest[0].negative_slope if rest else None, dtype)
+            kind = NarrowConvolution if NarrowConvolution.suits(first) else FusedConvolution
+            fused = kind(first, rest[0].negative_slope if rest else None, dtype)
             setattr(parent, name, fused.eval())
         else:
             _fuse_children(child, dtype)

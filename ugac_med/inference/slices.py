@@ -12,8 +12,7 @@ from ugac_med.inference.air import Occupied
 from ugac_med.inference.cores import map_over_cores
 from ugac_med.model.hardware import Hardware
 
-GPU_BATCH = 32
-CPU_SLICES = 16  # at a time, on all cores together
+CPU_BATCH, GPU_BATCH = 4, 32
 BLANK_SIDE = 64
 NO_MEMORY = "The GPU has too little memory, even for one slice. Free some, or use --device cpu."
 
@@ -82,8 +81,7 @@ class SliceInferer:
             blank = torch.full((1, stacks.shape[1], BLANK_SIDE, BLANK_SIDE), occupied.air)
             outputs[:] = forward(blank)[..., BLANK_SIDE // 2, BLANK_SIDE // 2, None, None]
         on_cpu = hardware.device.type == "cpu"
-        usual = max(CPU_SLICES // torch.get_num_threads(), 2) if on_cpu else GPU_BATCH
-        size = self.batch_size or usual
+        size = self.batch_size or (CPU_BATCH if on_cpu else GPU_BATCH)
         # Threads would take dropout's random numbers in no fixed order.
         in_threads = on_cpu and not any(module.training for module in network.modules())
         with map_over_cores() if in_threads else nullcontext(map) as each:
