@@ -1,0 +1,80 @@
+"""The translation workflow: its start, and real ranks under torchrun with gloo on the CPU."""
+
+import json
+import os
+import subprocess
+import sys
+
+import nibabel as nib
+import numpy as np
+import pytest
+import torch
+
+from tests.batch.stand_in import files_under
+from tests.data.builders import save_scans
+from tests.dicom_builders import save, series
+from tests.runs import bundle_command, ugac_med
+
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
+TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
+LIGHT_START = """
+import sys
+from ugac_med.inference.startup import UNUSED, import_monai_lightly
+import_monai_lightly()
+from ugac_med.cli import main
+try:
+    main()
+finally:
+    print(sorted(set(UNUSED) & set(sys.modules)))
+    import jsonschema, scipy.signal
+"""
+
+
+def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path):
+    source, out, alone = tmp_path / "in", tmp_path / "out", tmp_path / "alone"
+    # Ranks take turns, so the second gets a.nii.gz, whose name the first wants too, and c.nii.
+    save_scans(source, "a.nii", "a.nii.gz", "b.nii", "d.nii", "e.nii", "f_T2w.nii")
+    nib.save(nib.Nifti1Image(np.ones((24, 24, 4), np.float32), np.eye(4)), source / "c.nii")
+    save(series(), source / "g")
+    assert ugac_med("translate", source / "b.nii", out, device="cpu") == 0
+    earlier = (out / "b_translation.nii.gz").stat().st_mtime_ns
+
+    command = bundle_command("inference", dataset_dir=source, output_dir=out, device="cpu")
+    ended = subprocess.run(
+        TORCHRUN + command[1:],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert ended.returncode == 1, ended.stderr
+    assert ended.stdout.count("(1 by an earlier call)") == 1, ended.stderr
+    assert "failed: c.nii: It is blank" in ended.stdout
+    assert "4/4" in ended.stderr  # the first rank's share of seven
+    assert (out / "b_translation.nii.gz").stat().st_mtime_ns == earlier
+
+    assert ugac_med("translate", source, alone, device="cpu") == 1
+    manifest, expected = (json.loads((f / "manifest.json").read_text()) for f in (out, alone))
+    assert manifest == expected
+    assert manifest["complete"]
+    assert files_under(out) == files_under(alone)
+    for name in ("a", "a_2", "e"):
+        shared, single = (nib.load(f / f"{name}_translation.nii.gz") for f in (out, alone))
+        np.testing.assert_allclose(shared.get_fdata(), single.get_fdata(), atol=0.02)
+    for record in out.glob("report_files/scans/*.json"):
+        assert "source" in json.loads(record.read_text())["layers"]
+
+
+def test_a_light_start_translates_and_hides_nothing_for_good(heads, tmp_path):
+    command = [sys.executable, "-c", LIGHT_START, "translate", heads / "t1", tmp_path]
+    printed = subprocess.check_output([*command, "--no-report"], text=True).splitlines()
+    assert "2 done, 0 skipped, 0 failed." in printed
+    assert printed[-1] == "[]"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_asking_for_a_missing_gpu_is_one_line(heads, tmp_path, capsys):
+    assert ugac_med("translate", heads / "t1", tmp_path / "out", device="cuda") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "no CUDA GPU" in line
+    assert not (tmp_path / "out").exists()
