@@ -29,8 +29,6 @@ def export(model: str | Path | None, output_dir: Path, *, onnx: bool = False) ->
         onnx_file.check_installed()
     source, output_dir = locate(model), output_dir.expanduser()
     loaded = Model.load(source)
-    if loaded.for_pictures:
-        raise UserError("A model trained on pictures cannot be exported. Share its model.pt.")
     calibration = Calibration.load(source, exported.sha256_of(source))
     shipped = _is_shipped(loaded)
     with writing_to(output_dir):
