@@ -155,6 +155,9 @@ def _bundle(name: str, options: dict[str, Any]) -> "Bundle":
 
 
 def _translate(**options: Any) -> int:
+    from ugac_med.inference.startup import import_monai_lightly
+
+    import_monai_lightly()
     from ugac_med.workflows.translate import translate
 
     return translate(_bundle("inference", options))
