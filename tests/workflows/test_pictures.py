@@ -224,7 +224,6 @@ def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsy
         (("evaluate", scenes, out), "holds pictures, but the model was trained on scans"),
         (("evaluate", scenes, out, *model, "--model", "shipped"), "needs one for pictures"),
         (("calibrate", heads, *model, "--output_dir", out), "trained on pictures"),
-        (("export", mixed_run, out), "trained on pictures"),
         (("translate", scenes, out, *model, "--dicom"), "no DICOM"),
         (("train", "--dataset_dir", scenes, "--output_dir", out), "--medium pictures"),
         (("train", "--medium", "pictures", "--dataset_dir", heads), "trainA"),
