@@ -1,5 +1,7 @@
 """Where the head is in a volume."""
 
+from functools import reduce
+
 import numpy as np
 from scipy import ndimage
 
@@ -41,7 +43,7 @@ def _block_means(slices: np.ndarray) -> np.ndarray:
     if height % BLOCK or width % BLOCK:
         slices = np.pad(slices, ((0, 0), (0, -height % BLOCK), (0, -width % BLOCK)), mode="edge")
     rows = np.add.reduce(slices.reshape(len(slices), -1, BLOCK, slices.shape[2]), 2, np.float32)
-    return sum(rows[..., start::BLOCK] for start in range(BLOCK)) / np.float32(BLOCK**2)
+    return reduce(np.add, (rows[..., start::BLOCK] for start in range(BLOCK))) / BLOCK**2
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:
