@@ -99,9 +99,7 @@ def main() -> None:
 
     work, duration = flops(step), seconds(step, hardware, 20)
     limit = convolution_limit(hardware)
-    print(
-        f"{hardware}, {torch.get_num_threads()} threads; convolution limit {limit / 1e9:.0f} GFLOP/s"
-    )
+    print(f"{hardware}, {torch.get_num_threads()} threads: the limit is {limit / 1e9:.0f} GFLOP/s")
     print(
         f"a step with every loss: {work / 1e9:.1f} GFLOP, {1 / duration:.1f} a second, "
         f"{work / duration / limit:.0%} of the limit"

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,23 +28,24 @@ class Entry(Mapping[str, np.ndarray]):
         self.about: dict[str, Any] = json.loads((folder / ABOUT).read_bytes())
         self.nbytes = 0
         self._held: dict[str, np.ndarray] = {}
-        self._layouts = {}
+        self._maps: dict[str, Callable[[], np.ndarray]] = {}
         for name in self.about["arrays"]:
             array = np.load(folder / f"{name}.npy", mmap_mode="r")
-            self._layouts[name] = (str(array.filename), array.dtype, "c", array.offset, array.shape)
+            layout = (array.dtype, "c", array.offset, array.shape)
+            self._maps[name] = partial(np.memmap, str(array.filename), *layout)
             self.nbytes += array.nbytes
 
     def hold(self) -> None:
         self._held = self._held or {name: array.copy() for name, array in self.items()}
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._held[name] if self._held else np.asarray(np.memmap(*self._layouts[name]))
+        return self._held[name] if self._held else np.asarray(self._maps[name]())
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layouts)
+        return iter(self._maps)
 
     def __len__(self) -> int:
-        return len(self._layouts)
+        return len(self._maps)
 
 
 @dataclass(frozen=True)

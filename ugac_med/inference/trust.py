@@ -102,6 +102,8 @@ def judge(
     signals: Signals, seen: Mapping[str, float], contrast: str, noun: str = "scan"
 ) -> Verdict:
     """`seen` has the greatest value of some signals among the training scans."""
+    # A contrast's long tail varies widely. Only its short one, grown long, tells of another.
+    long_tail = max(("bright_tail", "dark_tail"), key=lambda name: seen.get(name, 0))
     reasons = {
         name: limit.reason.format(
             times=signals[name] / seen[name],
@@ -111,7 +113,7 @@ def judge(
             noun=noun,
         )
         for name, limit in LIMITS.items()
-        if name in seen and signals[name] > limit.margin * seen[name]
+        if name in seen and name != long_tail and signals[name] > limit.margin * seen[name]
     }
     return Verdict(any(LIMITS[name].review for name in reasons), tuple(reasons.values()))
 

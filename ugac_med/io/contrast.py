@@ -110,6 +110,11 @@ def modality_of(domain: str) -> str:
     return "CT" if domain.lower() == "ct" else "MR"
 
 
+def shows_outline_best(domain: str) -> bool:
+    """A T1 shows the scalp best. Outlined there, both directions are scored on the same voxels."""
+    return domain.lower() == "t1"
+
+
 def identify(acquisition: Acquisition) -> Finding | None:
     """The contrast by the strongest evidence there is. The evidence quotes no free text."""
     if acquisition.component != "magnitude":

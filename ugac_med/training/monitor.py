@@ -18,6 +18,7 @@ from ugac_med.inference.blueprint import build_preprocessing
 from ugac_med.inference.model_file import Model
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.translator import Translator
+from ugac_med.io.contrast import shows_outline_best
 from ugac_med.model.distribution import GeneralizedGaussian
 from ugac_med.model.hardware import Hardware
 from ugac_med.training.pictures import save_grid
@@ -38,7 +39,7 @@ class Monitor:
         try:
             self.pairs = [
                 [
-                    Pair.of(p[d], p[1 - d], outline_of_target=name.lower() == "t1")
+                    Pair.of(p[d], p[1 - d], outline_of_target=shows_outline_best(name))
                     for p in cohort.pairs
                 ]
                 for d, name in enumerate((second, first))

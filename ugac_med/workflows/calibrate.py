@@ -17,6 +17,7 @@ from ugac_med.inference.exported import bundle_of
 from ugac_med.inference.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
 from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
+from ugac_med.io.contrast import shows_outline_best
 
 
 def calibrate(
@@ -77,7 +78,7 @@ def _ratios_by_subject(pairs: Path, translator: Translator) -> dict[str, np.ndar
     for subject in subjects:
         try:
             scans = subject.source.read(), subject.target.read()
-            pair = Pair.of(*scans, outline_of_target=translator.target.lower() == "t1")
+            pair = Pair.of(*scans, outline_of_target=shows_outline_best(translator.target))
             volumes = translator.translate_volume(pair.source).volumes
             ratios[subject.name] = error_ratios(pair, volumes)
         except ScanError as error:

@@ -23,6 +23,7 @@ from ugac_med.evaluation.stability import PASSES, measure_stability
 from ugac_med.evaluation.subjects import Subject, find_subjects
 from ugac_med.inference.picture_translator import PictureTranslator
 from ugac_med.inference.translator import Translator
+from ugac_med.io.contrast import shows_outline_best
 from ugac_med.io.scan import Scan
 from ugac_med.volume import Volume
 
@@ -122,8 +123,7 @@ class PairSession(Session[Subject]):
 
     def _add(self, case: Subject) -> None:
         source, target = (self._read(case, scan) for scan in (case.source, case.target))
-        # A T1 shows the scalp best, and both directions are then scored on the same voxels.
-        pair = Pair.of(source, target, outline_of_target=self.first.target.lower() == "t1")
+        pair = Pair.of(source, target, outline_of_target=shows_outline_best(self.first.target))
         results = {
             name: measure(pair, self._translating(name, case), self.perturbations, self.seed)
             for name in self.translators
