@@ -20,6 +20,8 @@ class Code:
     power: int = 1
 
     def encode(self, values: np.ndarray) -> np.ndarray:
+        if values.ndim > 2:  # a slice at a time stays in the processor's cache
+            return np.stack([self.encode(plane) for plane in values])
         fractions = values - np.float32(self.low)
         fractions /= np.float32(self.high - self.low) or 1
         fractions.clip(0, 1, out=fractions)

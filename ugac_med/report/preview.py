@@ -18,7 +18,7 @@ THUMBNAIL_SIDE = 112
 MAX_BYTES = 1_900_000  # of a scan's voxels, which leaves room for its thumbnail within 2 MB
 MAX_VOXELS = 5_200_000
 SMALL_VOXELS = 500_000  # a volume of this size is never made coarse
-COARSE_KINDS = ("scale", "shape")  # they are seen on demand, and get a quarter of the voxels
+COARSE_KINDS = ("scale", "shape")  # smooth, and seen on demand: they get an eighth of the voxels
 MEASURED_VOXELS = (40_000, 250_000)  # the least and the most; between them, an eighth of a scan
 HEADROOM = 1.5  # the batch's range is not known yet, and may be wider than this scan's
 
@@ -46,11 +46,7 @@ def make_preview(volumes: Mapping[str, Volume]) -> Preview:
     frame = grid.Frame.of(volumes["translation"])
     native = grid.to_stack(volumes["translation"]).shape
     shape = grid.fitted(native, frame, MAX_VOXELS)
-    stacks = {
-        kind: grid.resized(grid.to_stack(volumes[kind]), _shape_of(kind, shape, frame))
-        for kind in KINDS
-        if kind in volumes
-    }
+    stacks = {kind: _stack(kind, volumes[kind], shape, frame) for kind in KINDS if kind in volumes}
     measured = grid.fitted(shape, frame, np.clip(math.prod(shape) / 8, *MEASURED_VOXELS))
     samples = {kind: _sampled(stack, measured) for kind, stack in stacks.items()}
     head = measures.head_outline(samples["translation"])
@@ -72,10 +68,11 @@ def make_preview(volumes: Mapping[str, Volume]) -> Preview:
     return Preview(layers, voxels, Image.fromarray(np.hstack(tiles)))
 
 
-def _shape_of(kind: str, shape: tuple[int, ...], frame: grid.Frame) -> tuple[int, ...]:
+def _stack(kind: str, volume: Volume, shape: tuple[int, ...], frame: grid.Frame) -> np.ndarray:
     if kind not in COARSE_KINDS:
-        return shape
-    return grid.fitted(shape, frame, max(math.prod(shape) / 4, SMALL_VOXELS))
+        return grid.resized(grid.to_stack(volume), shape)
+    coarse = grid.fitted(shape, frame, max(math.prod(shape) / 8, SMALL_VOXELS))
+    return _sampled(grid.to_stack(volume), coarse)
 
 
 def _sampled(stack: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
