@@ -37,10 +37,11 @@ def run(command, **defaults):
     return monai_bundle(*words[words.index("monai.bundle") + 1 :])
 
 
-def test_the_first_translation(tmp_path, monkeypatch):
+def test_the_first_translation(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     demo, *others = commands("first-translation.md")
     assert run(demo, max_steps=2) == 0
+    assert Path(capsys.readouterr().out.split()[-1]) == tmp_path / "demo/translated/report.html"
     for command in others:
         assert run(command) == 0, command
     for folder in ("out", "back"):
