@@ -41,7 +41,7 @@ def test_the_first_translation(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     demo, *others = commands("first-translation.md")
     assert run(demo, max_steps=2) == 0
-    assert Path(capsys.readouterr().out.split()[-1]) == tmp_path / "demo/translated/report.html"
+    assert Path(capsys.readouterr().out.split()[-1]) == Path("demo/translated/report.html")
     for command in others:
         assert run(command) == 0, command
     for folder in ("out", "back"):

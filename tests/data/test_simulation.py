@@ -8,7 +8,7 @@ from ugac_med.data.sources import simulated_sources
 
 
 def test_the_signal_equation():
-    tissue = simulation.Tissue(proton_density=0.5, t1_ms=1000, t2_ms=50)
+    tissue = simulation.Tissue(proton_density=0.5, t1_ms=1000, t2_ms=50, hounsfield=0)
     assert spin_echo(tissue, 1000, 100) == pytest.approx(0.5 * 0.63212 * 0.13534, rel=1e-4)
 
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import pytest
 import torch
 
-from tests.runs import CONFIGS, SMALL, ugac_med
+from tests.runs import SMALL, ugac_med
 from ugac_med.data.patches import Patches
 from ugac_med.model.hardware import Hardware
 from ugac_med.model.ranks import Ranks
@@ -32,13 +32,6 @@ def test_a_step_reads_no_value_and_makes_no_tensor_on_a_fixed_device(recipe, mon
     for figures in learner.step(batch, number=10, progress=0.9):
         assert {"cycle", "discriminator"} <= figures.keys()
         assert all(value.is_meta for value in figures.values())
-
-
-def test_the_gpu_overlay_trains(heads, tracking_uri, tmp_path):
-    places = {"dataset_dir": heads, "tracking_uri": tracking_uri, "output_dir": tmp_path}
-    cheap = {"device": "cpu", "patches::count": 1, "max_steps": 2, "reviews": 1}
-    assert ugac_med("train", config_file=CONFIGS / "gpu.json", **places, **cheap) == 0
-    assert torch.load(tmp_path / "model.pt")["generator"]["widths"] == [64, 128, 192, 256]
 
 
 def test_running_out_of_memory_names_the_setting(

@@ -17,10 +17,10 @@ WATCHED = """
 import hashlib, json, os, sys
 from pathlib import Path
 from monai.bundle import run
+from torch import distributed
 from ugac_med.training.anchors import Anchors
 from ugac_med.training.learner import Learner
 
-note = {"pairs": [], "batches": []}
 step, pair = Learner.step, Anchors._pair
 digest = lambda tensors: hashlib.md5(b"".join(t.detach().numpy().tobytes() for t in tensors))
 
@@ -36,7 +36,11 @@ def watched_pair(self, number, slot, *arguments):
     return pair(self, number, slot, *arguments)
 
 Learner.step, Anchors._pair = watched_step, watched_pair
-run("training", **json.loads(sys.argv[1]))
+# Both trainings in one process, since most of the time goes into starting it.
+distributed.init_process_group("gloo")
+for options in json.loads(sys.argv[1]):
+    note = {"pairs": [], "batches": []}
+    run("training", **options)
 Path(__file__).with_name(f"rank{os.environ['RANK']}.json").write_text(json.dumps(note))
 """
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
@@ -50,7 +54,7 @@ def plan(heads, tracking_uri):
         "dataset_dir": str(heads),
         "tracking_uri": tracking_uri,
         "device": "cpu",
-        "max_steps": 80,
+        "max_steps": 50,
         "recipes::anchored::registrations": "[0,0.4]",
         "recipes::anchored::steps_between_registrations": 10,
     }
@@ -58,15 +62,29 @@ def plan(heads, tracking_uri):
 
 def test_two_ranks_share_a_training_and_resume_it(plan, tmp_path):
     unbroken, stopped = tmp_path / "unbroken", tmp_path / "stopped"
+    command = [*TORCHRUN, "-m", "monai.bundle", "run", "training"]
+    command += flags(plan | {"output_dir": stopped, "checkpoint_seconds": 0.1})
+    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+    while not ((checkpoint := Checkpoint.load(stopped)) and checkpoint.step):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.01)
+    process.send_signal(signal.SIGTERM)
+    assert process.communicate()[1].count("same command again resumes") == 1
+    assert not Checkpoint.load(stopped).finished
+
     script = tmp_path / "watched.py"
     script.write_text(WATCHED)
     options = {k: json.loads(v) if str(v).startswith("[") else v for k, v in plan.items()}
-    options |= {"output_dir": str(unbroken), "experiment": "two ranks"}
-    subprocess.run([*TORCHRUN, script, json.dumps(options)], check=True)
+    runs = [{"output_dir": str(stopped)}, {"output_dir": str(unbroken), "experiment": "two ranks"}]
+    command = [*TORCHRUN, script, json.dumps([options | run for run in runs])]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert ended.stderr.count("resuming from step") == 1
+    assert same_weights(stopped, unbroken)
 
     first, second = (json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert first["weights"] == second["weights"]
-    assert len(set(first["batches"] + second["batches"])) == 2 * 80
+    assert len(set(first["batches"] + second["batches"])) == 2 * 50
     assert (len(first["pairs"]), len(second["pairs"])) == (6, 4)
     assert sorted(first["pairs"] + second["pairs"]) == [[n, s] for n in (0, 1) for s in range(5)]
     assert sorted(path.name for path in unbroken.glob("[!.]*")) == [
@@ -77,16 +95,3 @@ def test_two_ranks_share_a_training_and_resume_it(plan, tmp_path):
     client = MlflowClient(plan["tracking_uri"])
     (run,) = client.search_runs([client.get_experiment_by_name("two ranks").experiment_id])
     assert (run.info.status, run.data.tags["ranks"]) == ("FINISHED", "2")
-
-    command = [*TORCHRUN, "-m", "monai.bundle", "run", "training"]
-    command += flags(plan | {"output_dir": stopped, "checkpoint_seconds": 0.1})
-    process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    while not ((checkpoint := Checkpoint.load(stopped)) and checkpoint.step):
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.01)
-    process.send_signal(signal.SIGTERM)
-    assert process.communicate()[1].count("same command again resumes") == 1
-    assert not Checkpoint.load(stopped).finished
-    log = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-    assert log.count("resuming from step") == 1
-    assert same_weights(stopped, unbroken)

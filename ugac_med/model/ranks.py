@@ -35,13 +35,16 @@ class Ranks:
             return
         with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
         backend = "cpu:gloo,cuda:nccl" if with_gpus else "gloo"
-        distributed.init_process_group(backend, timeout=PATIENCE)
+        ours = not distributed.is_initialized()  # a bundle's `initialize` may have done it
+        if ours:
+            distributed.init_process_group(backend, timeout=PATIENCE)
         try:
             if distributed.get_rank():
                 logging.getLogger("ugac_med").setLevel(logging.ERROR)
             yield cls(distributed.get_rank(), distributed.get_world_size())
         finally:
-            distributed.destroy_process_group()
+            if ours:
+                distributed.destroy_process_group()
 
     @property
     def first(self) -> bool:
