@@ -154,3 +154,10 @@ def test_other_kinds_of_layers_keep_their_meaning():
     slices = torch.rand(2, 9, 9)
     expected = SliceInferer()(slices, network, CPU)
     torch.testing.assert_close(SliceInferer()(slices, for_inference(network, CPU), CPU), expected)
+
+
+def test_the_box_leaves_no_frame_in_the_air():
+    blur = torch.nn.Conv2d(1, 3, 5, padding=2, bias=False)
+    slices = cube_in_air() + 0.01
+    skipped, whole = (SliceInferer(air_level=level)(slices, blur, CPU) for level in (0.1, 0))
+    torch.testing.assert_close(skipped[..., 2:-2, 2:-2], whole[..., 2:-2, 2:-2])

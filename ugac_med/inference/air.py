@@ -8,6 +8,7 @@ from torch.nn import functional
 
 BLOCK = 4  # pixels are judged in blocks, which averages noise away
 MARGIN, MARGIN_SLICES = 8, 4
+RIM = 5  # of the margin. There a network's zero padding would draw the box in the air
 GRID = 8  # the generator's deepest stride: a box that starts on it shifts nothing
 
 
@@ -43,6 +44,14 @@ class Occupied:
             rows=_span(solid.any(dim=(0, 2))),
             columns=_span(solid.any(dim=(0, 1))),
             air=blocks[~solid].median().item(),
+        )
+
+    def less_rim(self, height: int, width: int) -> tuple[slice, ...]:
+        """Rows and columns within the box. Where it ends with the slice, it has no rim."""
+        return tuple(
+            slice(RIM if start else 0, stop - start - (RIM if stop < side else 0))
+            for span, side in ((self.rows, height), (self.columns, width))
+            for start, stop, _ in [span.indices(side)]
         )
 
 

@@ -62,6 +62,7 @@ class SliceInferer:
         occupied = Occupied.of(slices, self.air_level)
         wanted = occupied.slices[stacks].any(dim=1).nonzero()[:, 0]
         box = (..., occupied.rows, occupied.columns)
+        rows, columns = occupied.less_rim(*slices.shape[1:])
         # Each channel is one block of memory, and so becomes a volume without a copy.
         outputs = torch.empty(3, len(which), *slices.shape[1:], device=hardware.device)
         outputs = outputs.transpose(0, 1)
@@ -74,7 +75,7 @@ class SliceInferer:
         def fill(batch: Tensor) -> int:
             made = forward(slices[box][stacks[batch]])
             for index, output in zip(batch.tolist(), made, strict=True):
-                outputs[index][box] = output
+                outputs[index][box][:, rows, columns] = output[:, rows, columns]
             return len(batch)
 
         if outputs[: len(wanted)][box].shape != outputs.shape:
