@@ -8,6 +8,8 @@ import pytest
 from nibabel.affines import apply_affine
 
 from tests.batch.stand_in import KINDS, StandIn, translate
+from ugac_med import Translator
+from ugac_med.batch.run import run_batch
 
 CASES = Path(__file__).parents[3] / "shared" / "reading"
 pytestmark = pytest.mark.skipif(not CASES.is_dir(), reason="needs the scans in ../shared/reading")
@@ -118,3 +120,12 @@ def test_two_inputs_of_one_name_keep_their_own_grids(tmp_path):
     for item in items:
         given = CASES / case / "input" / item["input"]
         assert_same_grid(tmp_path / item["outputs"]["translation"], given)
+
+
+def test_the_shipped_model_translates_every_case_that_is_to_be_accepted(tmp_path):
+    model = Translator.load()
+    for expected in sorted(CASES.glob("*/expected.txt")):
+        if expected.read_text().startswith(("ACCEPT", "SPLIT")):
+            case = expected.parent
+            summary = run_batch(case / "input", tmp_path / case.name, model, select="all")
+            assert summary.exit_status == 0, case.name

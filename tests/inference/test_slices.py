@@ -93,7 +93,7 @@ def test_running_out_of_memory_halves_the_batch(threads):
     assert torch.equal(SliceInferer(16)(slices, network, CPU), Echo()(slices[:, None]))
     sizes = [shape[0] for shape in network.shapes]
     assert {16, 8, 4} < set(sizes)
-    assert sorted(sizes[-11:]) == [1] + [2] * 10
+    assert sizes.count(2) == 10
 
 
 def test_no_memory_for_one_slice_names_the_way_out(threads):

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from tests.data.builders import blob, preprocessing_blueprints, simulated
 from tests.inference.models import echo_model, random_model, translator
-from ugac_med import ScanError, UserError
+from ugac_med import ScanError, Translator, UserError
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.model.hardware import Hardware
 
@@ -177,3 +177,15 @@ def test_each_slice_comes_with_its_neighbours_and_the_ends_repeat(batch_size):
     assert stacks.tolist() == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 3]]
     picked = inferer(slices, network, hardware, which=torch.tensor([3, 1]))[..., 0, 0]
     assert picked.tolist() == [[2, 3, 3], [0, 1, 2]]
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize(("count", "millimetres"), [(3, 0.1), (4, 1.0), (8, 1.2)])
+def test_a_thin_stack_of_any_orientation_is_translated(axis, count, millimetres):
+    voxels = simulated(0, "t1").voxels
+    voxels = voxels.take(voxels.shape[axis] // 2 + np.arange(count), axis)
+    spacing = np.where(np.arange(4) == axis, millimetres, 1.0)
+    result = Translator.load().translate(nib.Nifti1Image(voxels, np.diag(spacing)))
+    for volume in result.volumes.values():
+        assert volume.voxels.shape == voxels.shape
+        assert np.isfinite(volume.voxels).all()

@@ -44,13 +44,16 @@ class InPlaneSpacing(InvertibleTransform):
     def __call__(self, image: MetaTensor) -> MetaTensor:
         extent = [image.shape[axis + 1] * float(image.pixdim[axis]) for axis in (0, 1)]
         least, most = FIELD_OF_VIEW_MM
-        if min(extent) < least or max(extent) > most:
+        # The other side may be thin: a few sagittal slices are a scan too.
+        if not least <= max(extent) <= most:
             raise ScanError(
                 f"Its axial field of view is {extent[0]:.4g} × {extent[1]:.4g} mm, outside the "
                 f"limits of {least:g} to {most:g} mm. Check its voxel size and units."
             )
         # The margin keeps a size that ends in .5 from rounding two ways.
-        resized = _resize(image, [math.floor(side / self.spacing + 0.501) for side in extent])
+        resized = _resize(
+            image, [max(1, math.floor(side / self.spacing + 0.501)) for side in extent]
+        )
         self.push_transform(resized, orig_size=image.shape[1:])
         return resized
 
