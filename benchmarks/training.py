@@ -6,14 +6,13 @@ python -m benchmarks.training [--device cuda] [--scans DIR] [--config_file OVERL
 import argparse
 import tempfile
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.translation import convolution_rates, medians, seconds
 from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.patches import Patches
@@ -21,43 +20,12 @@ from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.sources import find_sources, simulated_sources
 from ugac_med.data.spec import folder_spec
 from ugac_med.inference.slices import SliceInferer
-from ugac_med.model.hardware import Hardware
 from ugac_med.model.ranks import Ranks
 from ugac_med.training.anchors import Anchors
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import Options, make_learner
 
-
-def seconds(work: Callable[[], object], hardware: Hardware, repeats: int) -> float:
-    """The median of five timings, after a warm-up."""
-    timings = []
-    for _ in range(6):
-        started = time.perf_counter()
-        for _ in range(repeats):
-            work()
-        if hardware.device.type == "cuda":
-            torch.cuda.synchronize()
-        timings.append((time.perf_counter() - started) / repeats)
-    return median(timings[1:])
-
-
-def flops(work: Callable[[], object]) -> int:
-    with FlopCounterMode(display=False) as counter:
-        work()
-    return counter.get_total_flops()
-
-
-@torch.no_grad()
-def convolution_limit(hardware: Hardware) -> float:
-    """FLOP a second of the fastest of several plain 3 × 3 convolutions."""
-    rates = []
-    for width, side in ((64, 64), (128, 32), (256, 32)):
-        layer = hardware.place(torch.nn.Conv2d(width, width, 3, padding=1)).to(hardware.dtype)
-        batch = torch.rand(64 if hardware.device.type == "cuda" else 4, width, side, side)
-        batch = batch.to(hardware.device, hardware.dtype, memory_format=torch.channels_last)
-        work = partial(layer, batch)
-        rates.append(flops(work) / seconds(work, hardware, 10))
-    return max(rates)
+STEPS_TIMED, ROUNDS = 20, 5
 
 
 def main() -> None:
@@ -97,8 +65,18 @@ def main() -> None:
         batch = [Patches(*map(hardware.send, patches(each, reach))) for each in examples]
         learner.step(batch, number=100, progress=0.9)
 
-    work, duration = flops(step), seconds(step, hardware, 20)
-    limit = convolution_limit(hardware)
+    with FlopCounterMode(display=False) as counter:
+        step()
+    work = counter.get_total_flops()
+
+    @torch.enable_grad()
+    def steps() -> None:
+        for _ in range(STEPS_TIMED):
+            step()
+
+    timings = medians({"steps": partial(seconds, steps), **convolution_rates(hardware)}, ROUNDS)
+    duration = timings.pop("steps") / STEPS_TIMED
+    limit = 1e9 * max(timings.values())
     print(f"{hardware}, {torch.get_num_threads()} threads: the limit is {limit / 1e9:.0f} GFLOP/s")
     print(
         f"a step with every loss: {work / 1e9:.1f} GFLOP, {1 / duration:.1f} a second, "

@@ -48,11 +48,12 @@ class Occupied:
 
     def less_rim(self, height: int, width: int) -> tuple[slice, ...]:
         """Rows and columns within the box. Where it ends with the slice, it has no rim."""
-        return tuple(
-            slice(RIM if start else 0, stop - start - (RIM if stop < side else 0))
-            for span, side in ((self.rows, height), (self.columns, width))
-            for start, stop, _ in [span.indices(side)]
-        )
+        return _less_rim(self.rows, height), _less_rim(self.columns, width)
+
+
+def _less_rim(span: slice, side: int) -> slice:
+    start, stop, _ = span.indices(side)
+    return slice(RIM if start else 0, stop - start - (RIM if stop < side else 0))
 
 
 def _span(blocks: Tensor) -> slice:

@@ -1,6 +1,5 @@
 """One scan in; the other contrast and its uncertainty out."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -20,6 +19,7 @@ from ugac_med.inference import trust
 from ugac_med.inference.blueprint import build_preprocessing
 from ugac_med.inference.calibration import Calibration, Correction
 from ugac_med.inference.epistemic import Epistemic
+from ugac_med.inference.exported import sha256_of
 from ugac_med.inference.fusion import for_inference
 from ugac_med.inference.model_file import SHIPPED, Model, locate
 from ugac_med.inference.slices import Inferer, SliceInferer
@@ -135,7 +135,7 @@ class Translator:
         loaded = Model.load(path)
         identity = {
             "name": "shipped" if path == SHIPPED else "/".join(path.resolve().parts[-2:]),
-            "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
+            "sha256": sha256_of(path),
         }
         direction = direction or loaded.directions[0]
         corrections = Calibration.load(path, identity["sha256"]).directions if calibrated else {}

@@ -60,10 +60,6 @@ class Ranks:
             distributed.all_gather_object(values, value)
         return values
 
-    def broadcast(self, value: Item) -> Item:
-        """The first rank's value."""
-        return self.gather(value if self.first else None)[0]  # type: ignore[return-value]
-
     def greatest(self, *values: float) -> list[float]:
         """Of each value, among the ranks. Cheap enough for every step, and no GPU is waited for."""
         if self.count == 1:

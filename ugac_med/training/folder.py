@@ -61,8 +61,7 @@ class RunFolder:
                 raise UserError(
                     f"{self.path} holds a model but no checkpoint. Choose another --output_dir."
                 )
-        with self.ranks.failing_together():
-            if not checkpoint and self.ranks.first:
+            elif self.ranks.first:
                 remove(self.anchors.folder)
         if checkpoint and not checkpoint.finished:
             logger.info("The run in %s is resuming from step %d.", self.path, checkpoint.step)
