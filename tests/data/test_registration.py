@@ -73,6 +73,15 @@ def test_a_known_affine_is_recovered_across_contrasts(seed):
     assert distance_mm(found, truth, points) < 0.5
 
 
+@pytest.mark.parametrize("subject", range(4))
+def test_another_head_gets_the_same_size_whichever_contrast_it_has(subject):
+    across, within = (
+        register_affine(head("t1", subject), head(contrast, subject + 1), seed=0).GetMatrix()
+        for contrast in ("t2", "t1")
+    )
+    assert across[0:5:4] == pytest.approx(within[0:5:4], abs=0.015)
+
+
 @pytest.mark.skipif(not IXI.is_dir(), reason="needs the scans in ../shared/ixi")
 def test_real_slabs_are_not_squashed():
     t1, t2 = (

@@ -67,7 +67,12 @@ def register_affine(fixed: Head, moving: Head, seed: int) -> sitk.AffineTransfor
     if min(len(fixed.slices), len(moving.slices)) < MIN_SLICES:
         raise RegistrationError(f"a scan has fewer than {MIN_SLICES} axial slices")
     coarse = fixed.slices.shape[-1] * fixed.spacing[0] / VOXELS_ACROSS_AFFINE
-    images = [shrink(as_image(head.slices, head.spacing), coarse) for head in (fixed, moving)]
+    # The root lets a dim scalp count. Else a T2's rim of fluid may be laid on a T1's bright fat,
+    # and the generators learn to change the size of the head.
+    images = [
+        shrink(as_image(np.sqrt(head.slices.clip(0)), head.spacing), coarse)
+        for head in (fixed, moving)
+    ]
     try:
         # Size and pose first: a full affine from afar tends to squash one slab into the other.
         pose = _best_start(fixed, moving, images, seed)
