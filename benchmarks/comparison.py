@@ -17,7 +17,7 @@ from ugac_med.evaluation.measure import Scores, measure, measure_floors
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.evaluation.subjects import find_subjects
-from ugac_med.io.atomic import write_json
+from ugac_med.io.json_file import write_json
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
 

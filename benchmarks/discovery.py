@@ -15,7 +15,8 @@ import numpy as np
 from pydicom import dcmread, uid
 from pydicom.data import get_testdata_file
 
-from ugac_med.io.discovery import Scan, find_scans
+from ugac_med.io.discovery import find_scans
+from ugac_med.io.scan import Scan
 
 SLICES = 100
 

@@ -13,6 +13,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.translation import convolution_rates, medians, seconds
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.patches import Patches
@@ -20,10 +21,9 @@ from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.sources import find_sources, simulated_sources
 from ugac_med.data.spec import folder_spec
 from ugac_med.inference.slices import SliceInferer
-from ugac_med.model.ranks import Ranks
 from ugac_med.training.anchors import Anchors
 from ugac_med.workflows.bundle import Bundle
-from ugac_med.workflows.train import Options, make_learner
+from ugac_med.workflows.training_setup import Options, make_learner
 
 STEPS_TIMED, ROUNDS = 20, 5
 

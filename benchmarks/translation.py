@@ -20,12 +20,13 @@ from torch import nn
 from benchmarks.baseline import gigaflop, resnet9
 from benchmarks.command import ugac_med, write_heads
 from ugac_med import Translator
-from ugac_med.inference.cores import map_over_cores
+from ugac_med.compute.cores import map_over_cores
+from ugac_med.compute.hardware import Hardware
 from ugac_med.inference.fusion import for_inference
-from ugac_med.inference.model_file import Model, locate
 from ugac_med.inference.slices import SliceInferer, neighbours_of
-from ugac_med.io.discovery import Scan, find_scans
-from ugac_med.model.hardware import Hardware
+from ugac_med.io.discovery import find_scans
+from ugac_med.io.scan import Scan
+from ugac_med.stored.model_file import Model, locate
 
 SIDE, SLICES = 256, 78
 BASELINE_SLICES = 4  # it does the same work for every slice, so a sample gives its time

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ugac_med.errors import ScanError, UserError
 
 if TYPE_CHECKING:
-    from ugac_med.inference.translator import Translation, Translator
+    from ugac_med.inference.translation import Translation
+    from ugac_med.inference.translator import Translator
 
 __version__ = "0.1.0"
 __all__ = ["ScanError", "Translation", "Translator", "UserError"]
@@ -19,5 +20,5 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 def __getattr__(name: str) -> Any:
     # On demand, so that commands which need no network start without importing torch.
     if name in ("Translation", "Translator"):
-        return getattr(importlib.import_module("ugac_med.inference.translator"), name)
+        return getattr(importlib.import_module(f"ugac_med.inference.{name.lower()}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

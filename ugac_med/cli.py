@@ -5,11 +5,10 @@ import json
 import logging
 import sys
 import time
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ugac_med import __version__
+from ugac_med import __version__, shipped
 from ugac_med.errors import UserError, one_line_errors
 
 if TYPE_CHECKING:
@@ -69,7 +68,7 @@ def _parser() -> _Parser:
 
     add = command(_inspect, "list what is there, what would be used, and why not the rest")
     add("source", metavar="IN", type=Path)
-    add("--direction", default="t1_to_t2", help="t1_to_t2 (default) or t2_to_t1")
+    add("--direction", help=DIRECTION)
     add("--select", help="contrast (default) or all")
 
     add = command(_train, "train on unpaired scans, or resume a training", OVERRIDES)
@@ -124,9 +123,9 @@ def _add_bundle_options(add: Any) -> None:
 
 def _overlay(name: str) -> Path:
     """The shipped overlays keep their names, such as bundles/paper.json, in any folder."""
-    path, shipped = Path(name).expanduser(), Path(str(files("ugac_med.bundles")))
+    path = Path(name).expanduser()
     if path.is_relative_to("bundles") and not path.exists():
-        installed = shipped / path.relative_to("bundles")
+        installed = shipped.BUNDLES / path.relative_to("bundles")
         return installed if installed.exists() else path
     return path
 
@@ -155,7 +154,7 @@ def _bundle(name: str, options: dict[str, Any]) -> "Bundle":
 
 
 def _translate(**options: Any) -> int:
-    from ugac_med.inference.startup import import_monai_lightly
+    from ugac_med.workflows.startup import import_monai_lightly
 
     import_monai_lightly()
     from ugac_med.workflows.translate import translate
@@ -163,12 +162,12 @@ def _translate(**options: Any) -> int:
     return translate(_bundle("inference", options))
 
 
-def _inspect(source: Path, direction: str, **options: Any) -> int:
+def _inspect(source: Path, direction: str | None = None, **options: Any) -> int:
     from ugac_med.batch.inspect import describe
 
-    domain, to, _ = direction.partition("_to_")
-    if not to:
-        raise UserError(f"{direction} is no direction. Use one such as t1_to_t2.")
+    if direction and "_to_" not in direction:
+        raise UserError(f"{direction} is no direction. Give it as SOURCE_to_TARGET.")
+    domain = direction.partition("_to_")[0] if direction else shipped.first_domain()
     text, status = describe(source.expanduser(), domain=domain, **options)
     print(text)
     return status

@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+from ugac_med.text import printable
 
 
 class UserError(Exception):
@@ -19,8 +22,17 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        message = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(error))
-        print(f"ugac-med: {message}", file=sys.stderr)
+        print(printable(f"ugac-med: {error}"), file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
+
+
+@contextmanager
+def writing_to(output_dir: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {output_dir}: {error.strerror}. Fix that, or choose another folder."
+        ) from error

@@ -23,10 +23,13 @@ def test_the_table_says_what_would_be_used_and_why_not_the_rest(tmp_path):
 
 
 def test_a_broken_scan_or_an_empty_folder_gives_status_1(tmp_path):
-    assert describe(tmp_path) == ("Nothing is usable: no DICOM or NIfTI file was found.", 1)
+    assert describe(tmp_path, domain="t1") == (
+        "Nothing is usable: no DICOM or NIfTI file was found.",
+        1,
+    )
     save_nifti(tmp_path / "a\x1b[2J\n.nii")
     save(series(), tmp_path)[-1].write_bytes(b"")
-    text, status = describe(tmp_path)
+    text, status = describe(tmp_path, domain="t1")
     _, broken, odd, *_ = cells(text)
     assert (status, broken[0], odd[1]) == (1, "fail", r"a\x1b[2J\n.nii")
     assert broken[-1].endswith("See 005.dcm.")
@@ -36,7 +39,7 @@ def test_nothing_slow_is_imported(tmp_path):
     save(series(), tmp_path)
     program = (
         "import pathlib, sys, ugac_med.batch.run, ugac_med.batch.inspect as inspect;"
-        "print(inspect.describe(pathlib.Path(sys.argv[1])).exit_status,"
+        "print(inspect.describe(pathlib.Path(sys.argv[1]), domain='t1').exit_status,"
         "{'torch', 'monai', 'highdicom'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program, tmp_path]) == b"0 set()\n"

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from tests.data.builders import blob, cohort_of, preprocessing, save_scans
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.sources import find_sources
 from ugac_med.data.spec import folder_spec
-from ugac_med.model.ranks import Ranks
 
 
 @pytest.fixture

@@ -17,12 +17,12 @@ from ugac_med.data.registration import (
     RegistrationError,
     align_rigidly,
     as_image,
-    one_thread_each,
     register_affine,
+    single_threaded_itk,
     warp,
 )
-from ugac_med.inference.blueprint import build
 from ugac_med.io.nifti import from_image
+from ugac_med.stored.blueprint import build
 from ugac_med.volume import Volume
 
 IXI = REPOSITORY.parent / "shared/ixi/train"
@@ -30,7 +30,7 @@ IXI = REPOSITORY.parent / "shared/ixi/train"
 
 @pytest.fixture(autouse=True)
 def _one_thread():
-    with one_thread_each():
+    with single_threaded_itk():
         yield
 
 

@@ -8,9 +8,9 @@ import torch
 from nibabel.orientations import axcodes2ornt, ornt_transform
 
 from ugac_med.data.simulation import simulate_head
-from ugac_med.inference.blueprint import build, record
-from ugac_med.inference.model_file import FILE_NAME, Model
 from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.stored.blueprint import build, record
+from ugac_med.stored.model_file import FILE_NAME, Model
 from ugac_med.volume import Volume
 
 head = cache(simulate_head)

@@ -9,8 +9,7 @@ from scipy import ndimage
 
 from tests.evaluation.heads import head, honest_outputs, save, slab, stored_as
 from ugac_med.errors import ScanError
-from ugac_med.evaluation.measure import COPY, FLAT, measure, measure_floors
-from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.measure import COPY, FLAT, measure, measure_floors, scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.results import bootstrap
 from ugac_med.evaluation.uncertainty import NOMINAL
@@ -34,7 +33,7 @@ def test_agrees_with_the_yardstick(tmp_path, source, target):
         save(volume, tmp_path / f"a_{kind}.nii.gz")
     theirs = runpy.run_path(str(YARDSTICK))["score"](tmp_path, tmp_path, "a", target)
 
-    pair = Pair.of(head(0, source), head(0, target), outline_of_target=target == "t1")
+    pair = Pair.of(head(0, source), head(0, target), target)
     ours = measure(pair, lambda _: outputs).scores
     shared = ours.keys() - {"mae"}
     assert len(shared) == 8
@@ -143,3 +142,22 @@ def test_the_bootstrap_interval_matches_the_standard_error():
     expected = (values.mean() - reach, values.mean() + reach)
     assert (estimate.low, estimate.high) == pytest.approx(expected, abs=0.02)
     assert bootstrap([1.0], seed=0).low is None
+
+
+def test_in_calibrated_units_a_wrong_level_is_an_error():
+    real = head(0, "ct")
+    too_dense = real.with_voxels(real.voxels.clip(-1000) * 1.1 + 100)
+    by_own_mean = Pair.of(head(0, "t1"), real)
+    assert scores(by_own_mean, {"translation": too_dense})["mae"] < 0.01
+
+    pair = Pair.of(head(0, "t1"), real, "ct", window=(-1000, 1500))
+    expected = np.abs(pair.cut(too_dense) - pair.cut(real).clip(-1000))[pair.head].mean()
+    assert scores(pair, {"translation": too_dense})["mae_units"] == pytest.approx(expected, 1e-3)
+
+
+def test_what_lies_beyond_a_window_is_no_error():
+    real = head(0, "ct")
+    pair = Pair.of(head(0, "t1"), real, "ct", window=(-100, 200))
+    assert (
+        scores(pair, {"translation": real.with_voxels(real.voxels.clip(-100, 200))})["mae"] < 1e-6
+    )

@@ -14,9 +14,9 @@ from tests.evaluation.heads import head, save, save_model, slab, stored_as
 from tests.report import chromium
 from ugac_med import Translator
 from ugac_med.errors import UserError
-from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.workflows import evaluate as workflow
+from ugac_med.tracking import Tracker
 from ugac_med.workflows.evaluate import evaluate
 
 FORMULA, MARKUP = "=1+Meier", "<img src=Meier>"
@@ -40,7 +40,7 @@ def tracked():
         run["artifacts"] = [path.read_text() for path in run["artifacts"]]
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(workflow.Tracker, "open", open_run)
+        patch.setattr(Tracker, "open", open_run)
         yield runs
 
 

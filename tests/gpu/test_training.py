@@ -3,15 +3,15 @@ import torch
 
 from tests.runs import CONFIGS, SMALL, ugac_med
 from ugac_med import Translator
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
 from ugac_med.data.simulation import simulate_head
-from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.model.ranks import Ranks
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 from ugac_med.workflows.bundle import Bundle
-from ugac_med.workflows.train import Options, make_learner
+from ugac_med.workflows.training_setup import Options, make_learner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

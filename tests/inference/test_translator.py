@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 from tests.data.builders import blob, preprocessing_blueprints, simulated
 from tests.inference.models import echo_model, random_model, translator
 from ugac_med import ScanError, Translator, UserError
+from ugac_med.compute.hardware import Hardware
 from ugac_med.inference.slices import SliceInferer
-from ugac_med.model.hardware import Hardware
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
 AXIS_ORDERS = [

@@ -9,8 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from tests import dicom_builders as build
 from tests.dicom_builders import dual_echo, enhanced, pixels, save, series
-from ugac_med.io.discovery import Scan, find_scans
+from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import to_image
+from ugac_med.io.scan import Scan
 
 
 def assert_holds(scan, stored, orientation=build.AXIAL):

@@ -9,7 +9,8 @@ from pydicom import dcmread, uid
 from tests import dicom_builders as build
 from tests.dicom_builders import dataset, dual_echo, enhanced, pixels, save, series
 from ugac_med.errors import ScanError
-from ugac_med.io.discovery import Scan, Unusable, find_scans
+from ugac_med.io.discovery import find_scans
+from ugac_med.io.scan import Scan, Unusable
 
 
 def verdict(folder):

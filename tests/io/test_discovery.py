@@ -6,7 +6,8 @@ import pytest
 
 from tests.dicom_builders import save, save_nifti, series
 from ugac_med.errors import UserError
-from ugac_med.io.discovery import Scan, find_scans, find_scans_among
+from ugac_med.io.discovery import find_scans, find_scans_among
+from ugac_med.io.scan import Scan
 
 NOBODY = 65534
 

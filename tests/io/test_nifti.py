@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from tests.dicom_builders import OBLIQUE, expected_affine
 from ugac_med.errors import ScanError
-from ugac_med.io.discovery import Unusable, find_scans
+from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import from_image, write_nifti
+from ugac_med.io.scan import Unusable
 
 VOXELS = np.random.default_rng(0).integers(1, 1000, (6, 7, 5)).astype(np.int16)
 AFFINE = expected_affine(OBLIQUE)

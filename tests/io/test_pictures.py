@@ -9,8 +9,8 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from ugac_med.errors import ScanError
-from ugac_med.io.picture import INKS, TRANSPARENT
-from ugac_med.io.picture_reader import read_picture
+from ugac_med.io.pictures.picture import INKS, TRANSPARENT
+from ugac_med.io.pictures.reader import read_picture
 
 RANDOM = np.random.default_rng(0)
 DEEP = RANDOM.integers(2**16, size=(21, 34, 4), dtype=np.uint16)

@@ -2,6 +2,7 @@ import json
 
 import nibabel as nib
 import numpy as np
+import pytest
 
 from tests.data.builders import REPOSITORY
 from tests.runs import ugac_med, write_heads
@@ -32,3 +33,12 @@ def test_mr_to_ct_gives_hounsfield_units(tracking_uri, tmp_path):
     assert error / 3 < np.sqrt(np.mean(sigma[~air] ** 2)) < 3 * error
     assert "-1000 to 1500" in (out / "person50.json").read_text()
     assert json.loads((out / "manifest.json").read_text())["items"][0]["status"] == "done"
+
+    pairs = write_heads(tmp_path / "pairs", t1=(50,), ct=(50,))
+    (pairs / "t1").rename(pairs / "mr")
+    words = ("evaluate", pairs, tmp_path / "scores", "--no-robustness")
+    assert ugac_med(*words, model=run, tracking_uri=tracking_uri) == 0
+    (model,) = json.loads((tmp_path / "scores" / "evaluation.json").read_text())["models"]
+    in_hounsfield = model["summary"]["mae_units"]["mean"]
+    assert in_hounsfield == pytest.approx(np.abs(ours - real)[~air].mean(), rel=0.15)
+    assert "mae_units" in (tmp_path / "scores" / "report.html").read_text()

@@ -9,13 +9,13 @@ from scipy import stats
 
 from tests.runs import SMALL, ugac_med, write_heads
 from ugac_med import Translator
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.patches import Patches
 from ugac_med.data.simulation import simulate_head
-from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.model.discriminator import PatchDiscriminator
 from ugac_med.model.generator import Generator
-from ugac_med.model.hardware import Hardware
 from ugac_med.model.losses import SharpnessLoss, StructureLoss
 from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint

@@ -8,7 +8,7 @@ from filelock import FileLock
 from mlflow import MlflowClient
 
 from tests.runs import SMALL, bundle_command, same_weights, ugac_med, write_heads
-from ugac_med.inference.model_file import Model
+from ugac_med.stored.model_file import Model
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 

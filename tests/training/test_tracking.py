@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.runs import SMALL, ugac_med, write_heads
+from ugac_med.tracking import Tracker
 from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.tracking import Tracker
 
 SPEC = """
 format: 1
@@ -84,7 +84,7 @@ def test_telemetry_is_off_unless_the_user_chose(chosen):
     # The import of MLflow is stopped, to see the setting just as it would.
     script = (
         "import os, sys\nsys.modules['mlflow'] = None\n"
-        f"try: import ugac_med.training.tracking\nexcept ImportError: print(os.environ['{name}'])"
+        f"try: import ugac_med.tracking\nexcept ImportError: print(os.environ['{name}'])"
     )
     seen = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert seen.strip() == (chosen or "true")

@@ -46,7 +46,9 @@ def test_monai_shows_a_mistyped_option_as_one_line(tmp_path):
 @pytest.mark.parametrize(("name", "entry"), [("train", "training"), ("inference", "inference")])
 def test_every_item_resolves(name, entry):
     bundle = Bundle.shipped(name, {})
-    written = {key: value for key, value in bundle.parser.get().items() if key != entry}
+    written = {
+        key: value for key, value in bundle.parser.get().items() if key not in (entry, "run")
+    }
     for key, value in written.items():
         if isinstance(value, dict) and "_target_" in value:
             assert callable(bundle[key]), key

@@ -17,11 +17,11 @@ from torch import nn
 from tests.data.builders import CONFIG, blob, blueprint, preprocessing_blueprints
 from tests.inference.models import echo_model, random_model
 from tests.monai_command import monai_bundle, own_logging
-from tests.runs import ugac_med, write_heads
+from tests.runs import CONFIGS, ugac_med, write_heads
 from ugac_med import Translator, UserError
-from ugac_med.inference.blueprint import build
-from ugac_med.inference.calibration import Calibration, Correction
-from ugac_med.inference.model_file import SHIPPED, Model
+from ugac_med.stored.blueprint import build
+from ugac_med.stored.calibration import Calibration, Correction
+from ugac_med.stored.model_file import SHIPPED, Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
@@ -116,7 +116,7 @@ def test_monai_verifies_it_and_loads_the_trained_weights(run, bundles, index):
 
 
 def test_the_metadata_has_what_the_zoo_requires(bundles):
-    for path in (bundles / "ct_to_mr" / "configs", REPOSITORY / "bundles" / "t1t2"):
+    for path in (bundles / "ct_to_mr" / "configs", CONFIGS, CONFIGS.with_name("pictures")):
         metadata = json.loads((path / "metadata.json").read_text())
         assert all(isinstance(metadata[key], str) for key in METADATA_TEXTS)
         assert metadata["version"] in metadata["changelog"]

@@ -16,10 +16,10 @@ from scipy.special import gamma
 
 from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
-from ugac_med.inference.model_file import Model
+from ugac_med.compute.hardware import Hardware
 from ugac_med.inference.tiles import TileInferer
 from ugac_med.model.generator import Generator
-from ugac_med.model.hardware import Hardware
+from ugac_med.stored.model_file import Model
 from ugac_med.training.checkpoint import Checkpoint
 from ugac_med.training.learner import Learner
 from ugac_med.workflows.bundle import Bundle
@@ -263,7 +263,7 @@ def test_monai_runs_the_papers_set_up_on_pictures(scenes, tracking_uri, tmp_path
 
     configs = [str(PICTURES / "train.json"), str(PAPER)]
     run("training", configs, max_steps=2, tracking_uri=tracking_uri, **SMALL)
-    run("inference", PICTURES / "inference.json", output_dir="out")
+    run("run", PICTURES / "inference.json", output_dir="out")
     assert len(read_all(tmp_path / "out" / "testA")) == 2
     settings = Checkpoint.load(tmp_path / "runs" / "pictures").settings
     assert (settings["recipes.ugac.cycle"], settings["generator.cascade"]) == (10, 2)

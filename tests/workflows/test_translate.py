@@ -19,7 +19,7 @@ TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
 TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
 LIGHT_START = """
 import sys
-from ugac_med.inference.startup import UNUSED, import_monai_lightly
+from ugac_med.workflows.startup import UNUSED, import_monai_lightly
 import_monai_lightly()
 from ugac_med.cli import main
 try:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ugac_med.batch.selection import Candidate, check_call, input_root, select_scans
-from ugac_med.batch.terminal import printable
 from ugac_med.io.checks import format_shape
 from ugac_med.io.contrast import identify
 from ugac_med.io.scan import Scan
+from ugac_med.text import printable
 
 HEADINGS = ("verdict", "input", "name", "voxels", "voxel size (mm)", "contrast", "note")
 VERDICTS = {"skipped": "skip", "failed": "fail"}
@@ -19,7 +19,7 @@ class Description(NamedTuple):
     exit_status: int
 
 
-def describe(input_path: Path, *, domain: str = "t1", select: str = "contrast") -> Description:
+def describe(input_path: Path, *, domain: str, select: str = "contrast") -> Description:
     """The table, and the exit status: 1 if nothing is usable or something would fail, else 0."""
     check_call(input_path, select)
     root = input_root(input_path)

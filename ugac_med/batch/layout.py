@@ -11,6 +11,7 @@ from ugac_med.batch.medium import Medium
 from ugac_med.batch.output_dir import RESERVED_NAMES
 from ugac_med.batch.sidecar import Identity, read_sidecar
 from ugac_med.io import bids
+from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import Scan
 
 DICOM_KIND_SUFFIX = "_dicom"
@@ -96,7 +97,7 @@ class Layout:
             return identity.is_same_input(earlier.identity)
         # Another program's JSON stays. A damaged one of ours is known by the translation beside it.
         translation = place.output("translation")
-        return not bids.read_json(place.sidecar) and self._medium.is_earlier_output(translation)
+        return not read_json(place.sidecar) and self._medium.is_earlier_output(translation)
 
 
 def _folded(path: Path) -> str:

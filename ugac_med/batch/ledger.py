@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ugac_med.batch.job import Job
-from ugac_med.batch.manifest import Item, Summary, write_manifest
+from ugac_med.batch.manifest import Item, write_manifest
 from ugac_med.batch.sidecar import Sidecar
+from ugac_med.batch.summary import Summary
 from ugac_med.errors import ScanError, UserError
 from ugac_med.io.scan import Scan, Unusable
 

@@ -7,13 +7,15 @@ from ugac_med.errors import UserError
 from ugac_med.io import nifti_scan
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import write_nifti
-from ugac_med.io.picture_search import is_mostly_pictures
+from ugac_med.io.pictures.search import is_mostly_pictures
 from ugac_med.io.scan import Scan
 from ugac_med.volume import Volume
 
 
 class Medium:
     """DICOM or NIfTI in, and NIfTI out. A subclass reads and writes other files."""
+
+    noun = "scan"
 
     def check_input(self, input_path: Path) -> None:
         """Raises UserError if the input is meant for a model of another medium."""

@@ -9,9 +9,10 @@ from filelock import FileLock, Timeout
 from ugac_med import __version__
 from ugac_med.batch.manifest import MANIFEST_FILE, MANIFEST_FORMAT
 from ugac_med.batch.pseudonyms import KEY_FILE
-from ugac_med.errors import UserError
+from ugac_med.errors import UserError, writing_to
 from ugac_med.io import bids
-from ugac_med.io.atomic import atomic_path, remove_partial_files, write_json
+from ugac_med.io.atomic import atomic_path, remove_partial_files
+from ugac_med.io.json_file import read_json, write_json
 from ugac_med.io.scan import OUTPUT_MARK
 from ugac_med.report.store import REPORT_FILE, REPORT_FOLDER
 
@@ -57,20 +58,10 @@ def lock_output_dir(output_dir: Path) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def writing_to(output_dir: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {output_dir}: {error.strerror}. Fix that, or choose another folder."
-        ) from error
-
-
 def describe_derivative(output_dir: Path, source: str, target: str) -> None:
     """Make the folder a BIDS derivative dataset. Keeps what a user has added to its files."""
     path = output_dir / bids.DESCRIPTION_FILE
-    description = bids.read_json(path)
+    description = read_json(path)
     if path.exists() and f"'Name': '{OUTPUT_MARK}'" not in str(description.get("GeneratedBy")):
         raise UserError(f"{output_dir} is another BIDS dataset. Choose a folder of its own.")
     purpose = f"Synthetic {target} images translated from {source}. For research only."
@@ -89,7 +80,7 @@ def _check_earlier_batch(output_dir: Path, pseudonymise: bool) -> None:
     path = output_dir / MANIFEST_FILE
     if not path.exists():
         return
-    manifest = bids.read_json(path)
+    manifest = read_json(path)
     elsewhere = "choose another output folder."
     if "format" not in manifest or "items" not in manifest:
         raise UserError(f"{path} is damaged or not from {OUTPUT_MARK}. Move it, or {elsewhere}")

@@ -8,8 +8,8 @@ import numpy as np
 from ugac_med.batch.medium import Medium, holds_scans
 from ugac_med.batch.selection import Candidate, check_call, input_root
 from ugac_med.errors import UserError
-from ugac_med.io import picture_writer
-from ugac_med.io.picture_search import find_pictures, is_picture, layout_folders, part_folder
+from ugac_med.io.pictures import writer
+from ugac_med.io.pictures.search import find_pictures, is_picture, layout_folders, part_folder
 from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import walk
 from ugac_med.volume import Volume
@@ -21,6 +21,7 @@ class Pictures(Medium):
 
     bits: int
     grey: bool
+    noun = "picture"
 
     def check_input(self, input_path: Path) -> None:
         files = (entry for entry in walk(input_path) if isinstance(entry, Path))
@@ -40,14 +41,14 @@ class Pictures(Medium):
         pixels = volume.voxels.swapaxes(0, 1)
         if kind == "translation":
             samples = (pixels[..., 0] if self.grey else pixels).round().astype(f"uint{self.bits}")
-            picture_writer.write_png(samples, path, description)
+            writer.write_png(samples, path, description)
         elif kind in ("epistemic", "total"):  # the others are the same for every colour
-            picture_writer.write_float_tiff(np.sqrt((pixels**2).mean(axis=2)), path, description)
+            writer.write_float_tiff(np.sqrt((pixels**2).mean(axis=2)), path, description)
         else:
-            picture_writer.write_float_tiff(pixels[..., 0], path, description)
+            writer.write_float_tiff(pixels[..., 0], path, description)
 
     def is_earlier_output(self, path: Path) -> bool:
-        return picture_writer.is_earlier_output(path)
+        return writer.is_earlier_output(path)
 
 
 def select_pictures(input_path: Path, domain: str, select: str) -> list[Candidate]:

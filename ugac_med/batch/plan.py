@@ -10,10 +10,11 @@ from ugac_med.batch.layout import Layout
 from ugac_med.batch.ledger import Ledger
 from ugac_med.batch.medium import Medium
 from ugac_med.batch.model import BatchModel
-from ugac_med.batch.output_dir import describe_derivative, writing_to
+from ugac_med.batch.output_dir import describe_derivative
 from ugac_med.batch.pseudonyms import assign_pseudonyms
 from ugac_med.batch.selection import input_root
 from ugac_med.batch.sidecar import Identity
+from ugac_med.errors import writing_to
 from ugac_med.io import bids
 from ugac_med.io.atomic import remove_partial_files
 from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
@@ -65,7 +66,7 @@ def plan_batch(
     order = sorted(scans, key=lambda position: not scans[position].name.endswith(own_suffix))
     layout = Layout(medium, root, output_dir, bids.suffix_of(model.target) if as_bids else None)
     jobs, swept = [], set()
-    for position in tqdm(order, desc="Checking", unit="scan", delay=2):
+    for position in tqdm(order, desc="Checking", unit=medium.noun, delay=2):
         scan, name = scans[position], names[position]
         with ledger.failing_alone(position, scan):
             identity = Identity.of(scan, name, pseudonymised=pseudonymise)

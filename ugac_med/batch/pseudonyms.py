@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ugac_med.errors import UserError
 from ugac_med.io.atomic import atomic_path
-from ugac_med.io.bids import read_json
+from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import Scan, Unusable
 
 KEY_FILE = "pseudonym_key.json"

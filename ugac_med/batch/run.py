@@ -8,20 +8,19 @@ from typing import TypeVar, cast
 
 from ugac_med.batch.job import Job
 from ugac_med.batch.ledger import Ledger
-from ugac_med.batch.manifest import Summary, read_manifest
+from ugac_med.batch.manifest import read_manifest
 from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.batch.model import BatchModel
-from ugac_med.batch.output_dir import claim_output_dir, lock_output_dir, writing_to
+from ugac_med.batch.output_dir import claim_output_dir, lock_output_dir
 from ugac_med.batch.plan import plan_batch
 from ugac_med.batch.reporting import Reporter, explain
 from ugac_med.batch.selection import check_call
+from ugac_med.batch.summary import Summary
 from ugac_med.batch.team import Alone, Team
 from ugac_med.batch.worker import Worker
-from ugac_med.errors import UserError
+from ugac_med.errors import UserError, writing_to
 from ugac_med.io.contrast import modality_of
-from ugac_med.io.picture_search import is_picture
-
-__all__ = ["BatchModel", "Summary", "rebuild_report", "run_batch"]
+from ugac_med.io.pictures.search import is_picture
 
 Result = TypeVar("Result")
 

@@ -8,6 +8,7 @@ from ugac_med.errors import UserError
 from ugac_med.io.contrast import choose, modality_of
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.scan import Scan, Unusable
+from ugac_med.io.walk import absolute
 
 SELECTIONS = ("contrast", "all")
 
@@ -30,8 +31,8 @@ def check_call(input_path: Path, select: str) -> None:
 
 def input_root(input_path: Path) -> Path:
     """The folder that inputs are named relative to."""
-    absolute = Path(os.path.abspath(input_path))  # noqa: PTH100 - links keep the user's names
-    return absolute if absolute.is_dir() else absolute.parent
+    path = absolute(input_path)
+    return path if path.is_dir() else path.parent
 
 
 def select_scans(input_path: Path, domain: str, select: str) -> list[Candidate]:

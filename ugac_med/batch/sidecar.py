@@ -9,8 +9,7 @@ from typing import Any
 
 from ugac_med import __version__
 from ugac_med.errors import ScanError
-from ugac_med.io.atomic import write_json
-from ugac_med.io.bids import read_json
+from ugac_med.io.json_file import read_json, write_json
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 
 SIDECAR_FORMAT = 1

@@ -25,12 +25,11 @@ class Worker:
         """The model runs in the calling thread, which has its GPU and gets Ctrl-C."""
         if not jobs:
             return
+        noun = jobs[0].place.medium.noun
         with ThreadPoolExecutor(2) as threads:
             reading = threads.submit(self._read, jobs[0])
             writing: Future[None] | None = None
-            for index, job in enumerate(
-                tqdm(jobs, "Translating", unit="scan", disable=not progress)
-            ):
+            for index, job in enumerate(tqdm(jobs, "Translating", unit=noun, disable=not progress)):
                 source = reading.result()
                 if index + 1 < len(jobs):
                     reading = threads.submit(self._read, jobs[index + 1])

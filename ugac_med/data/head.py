@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ugac_med.errors import ScanError
+from ugac_med.masks import filled
 
 BLOCK = 4  # the outline is found on blocks of pixels, which averages noise away
 SCALP_PIXELS = 16
@@ -27,8 +28,7 @@ def head_mask(voxels: np.ndarray) -> np.ndarray:
     sizes[0] = 0
     # The skull can part the scalp from the brain, so more than the largest piece counts.
     solid = (sizes >= 0.02 * sizes.max())[labels]
-    filled = _between(solid, axis=1) & _between(solid, axis=2)
-    return filled.repeat(BLOCK, axis=2).repeat(BLOCK, axis=1).T[:width, :height]
+    return filled(solid).repeat(BLOCK, axis=2).repeat(BLOCK, axis=1).T[:width, :height]
 
 
 def inner_head(mask: np.ndarray) -> np.ndarray:
@@ -44,10 +44,3 @@ def _block_means(slices: np.ndarray) -> np.ndarray:
         slices = np.pad(slices, ((0, 0), (0, -height % BLOCK), (0, -width % BLOCK)), mode="edge")
     rows = np.add.reduce(slices.reshape(len(slices), -1, BLOCK, slices.shape[2]), 2, np.float32)
     return reduce(np.add, (rows[..., start::BLOCK] for start in range(BLOCK))) / BLOCK**2
-
-
-def _between(mask: np.ndarray, axis: int) -> np.ndarray:
-    """True from the first to the last true element along an axis."""
-    after_first = np.logical_or.accumulate(mask, axis)
-    before_last = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-    return after_first & before_last

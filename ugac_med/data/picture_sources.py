@@ -9,9 +9,9 @@ from pydantic import BaseModel
 
 from ugac_med.data.sources import Source, Sources
 from ugac_med.errors import ScanError, UserError
-from ugac_med.io.picture import is_grey
-from ugac_med.io.picture_reader import read_picture
-from ugac_med.io.picture_search import DOMAINS, PictureFile, find_pictures, part_folder
+from ugac_med.io.pictures.picture import is_grey
+from ugac_med.io.pictures.reader import read_picture
+from ugac_med.io.pictures.search import DOMAINS, PictureFile, find_pictures, part_folder
 
 logger = logging.getLogger(__name__)
 

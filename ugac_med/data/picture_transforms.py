@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ugac_med.data.patches import Example, RandomPatches
 from ugac_med.data.transforms import ScaleIntensity
-from ugac_med.io.picture import to_grey
+from ugac_med.io.pictures.picture import to_grey
 from ugac_med.model.generator import CENTRE
 
 SPREAD = 0.6  # on the model's scale: about that of a head

@@ -30,7 +30,7 @@ class RegistrationError(Exception):
 
 
 @contextmanager
-def one_thread_each() -> Iterator[None]:
+def single_threaded_itk() -> Iterator[None]:
     """ITK's threads add up in no fixed order, so results would differ from run to run."""
     before = sitk.ProcessObject.GetGlobalDefaultNumberOfThreads()
     sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(1)
@@ -141,7 +141,7 @@ def align_rigidly(moving: Volume, fixed: Volume) -> np.ndarray:
     centre = images[0].TransformContinuousIndexToPhysicalPoint(np.array(images[0].GetSize()) / 2)
     rigid = sitk.Euler3DTransform(centre)
     try:
-        with one_thread_each():
+        with single_threaded_itk():
             for spacing in (4.0, 2.0):
                 coarse = [shrink(image, spacing) for image in images]
                 _maximise_information(coarse, rigid, seed=0, step_mm=spacing / 2, samples=40_000)

@@ -16,7 +16,9 @@ from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
 from ugac_med.io.contrast import choose, modality_of
-from ugac_med.io.discovery import Scan, Unusable, find_scans_among
+from ugac_med.io.discovery import find_scans_among
+from ugac_med.io.scan import Scan, Unusable
+from ugac_med.io.walk import absolute
 from ugac_med.volume import Volume
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,13 @@ class Sources:
     problems: list[str] = field(default_factory=list)
     simulated: bool = False
     pictures: bool = False
+
+    @property
+    def name(self) -> str:
+        """For a run's folder."""
+        if self.pictures:
+            return "pictures"
+        return "simulated" if self.simulated else "".join(self.training)
 
 
 def simulated_sources() -> Sources:
@@ -102,7 +111,7 @@ def _spread(items: list[Item], count: int) -> list[Item]:
 class _Search:
     def __init__(self, spec: DataSpec) -> None:
         self.spec = spec
-        self.root = Path(os.path.abspath(spec.root))  # noqa: PTH100 - links keep the user's names
+        self.root = absolute(spec.root)
         self.problems: list[str] = []
 
     def matches(self, domain: str, key: str) -> list[Path]:

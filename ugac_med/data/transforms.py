@@ -89,7 +89,7 @@ class ScaleIntensity(Transform):
             raise ValueError("method is head_mean without a window, or window with one")
         if window is not None and (len(window) != 2 or window[0] >= window[1]):
             raise ValueError("window is two numbers, the lower one first")
-        self.window = window
+        self.window = (window[0], window[1]) if window else None  # JSON gives a list
         # A value v on the model's scale is `zero + unit * v` in the domain's own units.
         self.zero = window[0] if window else 0.0
         self.unit = (window[1] - window[0]) / WINDOW_TOP if window else 1.0

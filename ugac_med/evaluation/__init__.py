@@ -1,1 +1,1 @@
-"""Scores of a translation against the real scan."""
+"""How good a model is: scores against real scans, and stability under noise."""

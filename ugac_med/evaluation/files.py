@@ -1,7 +1,6 @@
 """The JSON and CSV files of an evaluation."""
 
 import csv
-import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -9,13 +8,14 @@ from pathlib import Path
 
 from ugac_med.errors import UserError
 from ugac_med.evaluation.results import FORMAT, Evaluation
-from ugac_med.io.atomic import atomic_path, write_json
+from ugac_med.io.atomic import atomic_path
+from ugac_med.io.json_file import read_json, write_json
+from ugac_med.text import csv_cell
 
 JSON_FILE = "evaluation.json"
 SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE = "summary.csv", "subjects.csv", "robustness.csv"
 REPORT_FILE = "report.html"
 FILES = (JSON_FILE, SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE, REPORT_FILE)
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def prepare_folder(folder: Path) -> None:
@@ -62,11 +62,8 @@ def write_files(evaluation: Evaluation, folder: Path) -> None:
 
 
 def _is_evaluation(path: Path) -> bool:
-    try:
-        content = json.loads(path.read_bytes())
-    except (OSError, ValueError):
-        return False
-    return isinstance(content, dict) and content.get("format") == FORMAT and "floors" in content
+    content = read_json(path)
+    return content.get("format") == FORMAT and "floors" in content
 
 
 def _write_csv(rows: Sequence[Mapping[str, object]], path: Path) -> None:
@@ -77,9 +74,4 @@ def _write_csv(rows: Sequence[Mapping[str, object]], path: Path) -> None:
     ):
         writer = csv.DictWriter(file, columns)
         writer.writeheader()
-        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+        writer.writerows({key: csv_cell(value) for key, value in row.items()} for row in rows)

@@ -39,10 +39,18 @@ class Measurement:
             self.scores[f"a{kind}_{noise}"] = float(area)
 
 
+def scores(pair: Pair, volumes: Mapping[str, Volume]) -> Scores:
+    """The headline ones. `volumes` are the outputs for `pair.source`, by kind."""
+    result = _accuracy(pair.scaled(volumes["translation"])[0], pair)
+    if "uncertainty" in volumes:
+        result |= Errors.of(pair, volumes).scores()
+    return result
+
+
 def measure_floors(pair: Pair) -> dict[str, Measurement]:
     """What a model gets for nothing."""
-    images = {COPY: pair.scaled(pair.source)[0], FLAT: pair.head.astype(np.float32)}
-    return {name: Measurement(accuracy(x, pair.real, pair.head)) for name, x in images.items()}
+    images = {COPY: pair.scaled_source, FLAT: pair.head.astype(np.float32)}
+    return {name: Measurement(_accuracy(x, pair)) for name, x in images.items()}
 
 
 def measure(
@@ -51,7 +59,7 @@ def measure(
     """`translate` gives the output volumes by kind. It is called once for each level."""
     clean = translate(pair.source)
     image, unit = pair.scaled(clean["translation"])
-    result = Measurement(accuracy(image, pair.real, pair.head))
+    result = Measurement(_accuracy(image, pair))
     result.pictures["translation"] = pair.picture(image)
     if "uncertainty" in clean:
         _add_uncertainty(result, Errors.of(pair, clean))
@@ -63,7 +71,7 @@ def measure(
         truth = accuracy(pair.scaled(volumes["translation"])[0], pair.real, pair.head)
         # In the clean output's unit, not its own: a change in brightness is a change.
         after = pair.cut(volumes["translation"]) / (unit * peak)
-        scores = {
+        row = {
             "psnr": truth["psnr"],
             "ssim": truth["ssim"],
             "ssim_lost": result.scores["ssim"] - truth["ssim"],
@@ -72,8 +80,8 @@ def measure(
         }
         if "uncertainty" in volumes:
             errors = Errors.of(pair, volumes)
-            scores |= {"sigma": float(errors.sigma.mean()), "cover90": errors.coverage(0.9)}
-        return scores
+            row |= {"sigma": float(errors.sigma.mean()), "cover90": errors.coverage(0.9)}
+        return row
 
     unperturbed = None
     for perturbation in perturbations:
@@ -83,6 +91,13 @@ def measure(
             curve[level] = under(translate(perturbation(pair.source, level, seed)))
         if perturbation.name in PAPER_NOISE:
             result.add_areas(perturbation.name)
+    return result
+
+
+def _accuracy(image: np.ndarray, pair: Pair) -> Scores:
+    result = accuracy(image, pair.real, pair.head)
+    if pair.units:
+        result["mae_units"] = result["mae"] * pair.units.mean
     return result
 
 

@@ -1,6 +1,7 @@
 """Two real scans of one person, on one grid, and the part of it that is scored."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.orientations import apply_orientation, io_orientation
@@ -8,6 +9,7 @@ from scipy import ndimage
 
 from ugac_med.data.registration import RegistrationError, align_rigidly
 from ugac_med.errors import ScanError
+from ugac_med.io.contrast import shows_outline_best
 from ugac_med.volume import Volume
 
 GRID_TOLERANCE_MM = 1e-3
@@ -24,6 +26,13 @@ MARGIN = 6  # voxels kept around the head: more than any filter of the scores re
 _IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
 
 
+class Units(NamedTuple):
+    """A calibrated scale, such as Hounsfield's: its window's low end, and the head's mean above."""
+
+    low: float
+    mean: float
+
+
 @dataclass(frozen=True, eq=False)
 class Pair:
     """Make it with `Pair.of`. The arrays are axial slices, cut down to the head.
@@ -33,6 +42,7 @@ class Pair:
         real: (Z, A, B), the target in multiples of its mean there.
         box: where the arrays lie in the whole stack of slices.
         registered: whether the target had to be brought from another grid.
+        units: of the target, if it has any.
     """
 
     source: Volume
@@ -40,11 +50,19 @@ class Pair:
     real: np.ndarray = field(repr=False)
     box: tuple[slice, ...]
     registered: bool
+    units: Units | None
 
     @classmethod
-    def of(cls, source: Volume, target: Volume, *, outline_of_target: bool = False) -> "Pair":
-        """The head is outlined in the source, unless the target shows it better.
+    def of(
+        cls,
+        source: Volume,
+        target: Volume,
+        domain: str = "",
+        window: tuple[float, float] | None = None,
+    ) -> "Pair":
+        """`domain` is the target's name, and `window` its range if it has calibrated units.
 
+        The head is outlined in the source, unless the target shows it better.
         Raises ScanError if the scans show no head, or cannot be aligned.
         """
         if min(axial(source).shape[1:]) < MIN_SIDE:
@@ -53,32 +71,49 @@ class Pair:
         if registered:
             target, reached = _register(target, source)
         given, real = (above_air(axial(volume)) for volume in (source, target))
+        outline_of_target = shows_outline_best(domain)
         head = outline(real if outline_of_target else given)
         if registered:
             _check_alignment(head, outline(given if outline_of_target else real), reached)
             head &= reached
+        if window:
+            real = axial(target).clip(*window) - window[0]
         if not real[head].std() > 0:
             raise ScanError("The real scan to compare with is blank inside the head. Replace it.")
         (extent,) = ndimage.find_objects(head.view(np.uint8))
         box = (extent[0], *(slice(max(s.start - MARGIN, 0), s.stop + MARGIN) for s in extent[1:]))
-        return cls(source, head[box].copy(), real[box] / real[head].mean(), box, registered)
+        mean = float(real[head].mean())
+        units = Units(window[0], mean) if window else None
+        return cls(source, head[box].copy(), real[box] / mean, box, registered, units)
 
     def cut(self, volume: Volume) -> np.ndarray:
         """A volume on the source's grid, laid out like `head`."""
         return np.ascontiguousarray(axial(volume)[self.box], dtype=np.float32)
 
-    def scaled(self, volume: Volume) -> tuple[np.ndarray, float]:
-        """An image laid out and scaled like `real`, and the mean that it was divided by."""
-        image = np.ascontiguousarray(above_air(axial(volume))[self.box], dtype=np.float32)
-        mean = float(image[self.head].mean(dtype=np.float64))
-        unit = mean if mean > 0 else 1.0  # a black translation scores badly, but it scores
-        return image / unit, unit
+    def scaled(self, translation: Volume) -> tuple[np.ndarray, float]:
+        """Laid out and scaled like `real`, and what it was divided by.
+
+        In calibrated units that is the real scan's mean, so that a wrong level is an error.
+        """
+        if self.units:
+            return (self.cut(translation) - self.units.low) / self.units.mean, self.units.mean
+        return self._by_own_mean(translation)
+
+    @property
+    def scaled_source(self) -> np.ndarray:
+        return self._by_own_mean(self.source)[0]
 
     def picture(self, slices: np.ndarray) -> np.ndarray:
         """The middle slice of an array like `head`: front at the top, the person's left at left."""
         world = io_orientation(self.source.affine)
         in_plane = np.delete(world, anatomical_axes(self.source)[2], axis=0)
         return apply_orientation(slices[len(slices) // 2], in_plane).T[::-1].copy()
+
+    def _by_own_mean(self, volume: Volume) -> tuple[np.ndarray, float]:
+        image = np.ascontiguousarray(above_air(axial(volume))[self.box], dtype=np.float32)
+        mean = float(image[self.head].mean(dtype=np.float64))
+        unit = mean if mean > 0 else 1.0  # a black translation scores badly, but it scores
+        return image / unit, unit
 
 
 def same_grid(first: Volume, second: Volume) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from ugac_med.evaluation.accuracy import ssim
 from ugac_med.evaluation.measure import Measurement, Scores
 from ugac_med.evaluation.perturbations import PAPER_NOISE, PERTURBATIONS, noisy_picture
-from ugac_med.io.picture import is_grey
+from ugac_med.io.pictures.picture import is_grey
 
 # From (3, H, W) to that translation, and maybe its uncertainty. In all of them, white is 1.
 TranslatePixels = Callable[[np.ndarray], Mapping[str, np.ndarray]]

@@ -9,8 +9,7 @@ from pathlib import Path, PurePosixPath
 from ugac_med.data.sources import Source, find_sources
 from ugac_med.data.spec import DataSpec, folder_spec, read_spec
 from ugac_med.errors import UserError
-
-NIFTI_ENDING = re.compile(r"\.(nii|hdr|img)(\.gz)?$", re.IGNORECASE)
+from ugac_med.io.nifti_scan import NIFTI_EXTENSION
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ def find_subjects(pairs: Path, source: str, target: str) -> tuple[list[Subject],
 
     def by_pattern(scan: str) -> str | None:
         match = spec.subject.search(scan)
-        return NIFTI_ENDING.sub("", match[0]) if match else None
+        return NIFTI_EXTENSION.sub("", match[0]) if match else None
 
     name_of = _name_in_folder if pairs.is_dir() else by_pattern
     given, real = (_group(scans[domain], name_of, left_out) for domain in (source, target))
@@ -66,7 +65,7 @@ def _spec_of(pairs: Path, domains: list[str]) -> DataSpec:
         return folder_spec(pairs, domains)
     if not pairs.exists():
         raise UserError(f"There is no file or folder {pairs}. {expected}")
-    if NIFTI_ENDING.search(pairs.name):
+    if NIFTI_EXTENSION.search(pairs.name):
         raise UserError(f"{pairs} is a single scan. {expected}")
     spec = read_spec(pairs)
     if set(spec.domains) != set(domains):
@@ -94,7 +93,7 @@ def _name_in_folder(scan: str) -> str:
     ('site/sub-01', 'anna')
     """
     domain, _, path = scan.partition("/")
-    stem = NIFTI_ENDING.sub("", path)
+    stem = NIFTI_EXTENSION.sub("", path)
     stem = str(PurePosixPath(path).parent) if stem == path else stem
     contrast = rf"(?:^|[-_./ ]){re.escape(domain)}w?(?![a-z0-9])"
     return re.sub(contrast, "", stem, flags=re.IGNORECASE).strip("-_./ ") or "unnamed"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ugac_med.evaluation.perturbations import PAPER_NOISE
 from ugac_med.evaluation.results import Estimate, Evaluation, Result
 
-ACCURACY = ("psnr", "ssim", "mae", "detail")
+ACCURACY = ("psnr", "ssim", "mae", "mae_units", "detail")
 UNCERTAINTY = ("rho", "rho_edges", "cover90", "cover90_low", "cover90_high")
-DIGITS = {"psnr": 2, "amse": 5, "assim": 4}
+DIGITS = {"psnr": 2, "mae_units": 1, "amse": 5, "assim": 4}
 MISSING = "-"
 
 
@@ -47,7 +47,7 @@ def summary_tables(evaluation: Evaluation) -> list[Table]:
         results = [*models, *evaluation.floors]
         return [_areas(results), _by_model("Spread of the output", ("spread",), results)]
     tables = [
-        _by_model("Accuracy", ACCURACY, [*models, *evaluation.floors]),
+        _by_model("Accuracy", _accuracy_keys(evaluation), [*models, *evaluation.floors]),
         _by_model("Uncertainty", UNCERTAINTY, models),
         _areas(models),
         _losses(models),
@@ -56,7 +56,7 @@ def summary_tables(evaluation: Evaluation) -> list[Table]:
 
 
 def subject_table(evaluation: Evaluation) -> Table:
-    keys = (*ACCURACY, *UNCERTAINTY[:3])
+    keys = (*_accuracy_keys(evaluation), *UNCERTAINTY[:3])
     rows = [
         [subject.name, result.name, "yes" if subject.registered else "no"]
         + [_number(key, result.subjects[subject.name].get(key)) for key in keys]
@@ -64,6 +64,10 @@ def subject_table(evaluation: Evaluation) -> Table:
         for result in (*evaluation.models, *evaluation.floors)
     ]
     return Table("Each subject", ("subject", "model", "registered", *keys), rows, labels=3)
+
+
+def _accuracy_keys(evaluation: Evaluation) -> list[str]:
+    return [key for key in ACCURACY if key in evaluation.models[0].summary]
 
 
 def _by_model(title: str, keys: Sequence[str], results: Sequence[Result]) -> Table:

@@ -1,16 +1,15 @@
 """An exported bundle's model card and licence."""
 
 import re
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ugac_med import shipped
 from ugac_med.errors import UserError
 from ugac_med.export.tensors import Tensors
-from ugac_med.inference.calibration import Correction
-from ugac_med.inference.model_file import SHIPPED, Model
+from ugac_med.stored.calibration import Correction
+from ugac_med.stored.model_file import Model
 
 LOCAL_LINK = re.compile(r"!?\[([^\]]*)\]\((?!https?:|#)[^)]*\)")
 TEMPLATES = Environment(
@@ -23,7 +22,7 @@ TEMPLATES = Environment(
 
 
 def write_card(
-    bundle: Path, model: Model, tensors: Tensors, correction: Correction | None, *, shipped: bool
+    bundle: Path, model: Model, tensors: Tensors, correction: Correction | None, *, is_shipped: bool
 ) -> None:
     """The shipped model has a card and a licence. Of any other, only its file is known."""
     facts = {
@@ -31,8 +30,8 @@ def write_card(
         "direction": model.directions[0],
         "tensors": tensors,
         "correction": correction,
-        "card": _shipped_card() if shipped else None,
-        "licence": _installed(SHIPPED.with_name("LICENSE.md")) if shipped else None,
+        "card": _shipped_card() if is_shipped else None,
+        "licence": _installed(shipped.WEIGHTS / "LICENSE.md") if is_shipped else None,
     }
     for path in (bundle / "docs" / "README.md", bundle / "LICENSE"):
         path.parent.mkdir(exist_ok=True)
@@ -41,11 +40,11 @@ def write_card(
 
 def _shipped_card() -> str:
     """Links to the rest of the manual become plain text, since it does not travel along."""
-    card = _installed(files("ugac_med.docs") / "model-card.md")
+    card = _installed(shipped.DOCS / "model-card.md")
     return LOCAL_LINK.sub(r"\1", card).strip()
 
 
-def _installed(file: Traversable) -> str:
+def _installed(file: Path) -> str:
     if not file.is_file():
         raise UserError(f"{file} is missing. Install ugac-med again.")
     return file.read_text("utf-8")

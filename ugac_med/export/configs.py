@@ -1,20 +1,16 @@
 """An exported bundle's configs. They start from the shipped ones, so the two cannot drift apart."""
 
 import shutil
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from ugac_med import __version__
+from ugac_med import __version__, shipped
 from ugac_med.export.tensors import Tensors
-from ugac_med.inference import exported
-from ugac_med.inference.model_file import Model
-from ugac_med.inference.translator import versions
-from ugac_med.io.atomic import write_json
-from ugac_med.io.bids import read_json
+from ugac_med.io.json_file import read_json, write_json
+from ugac_med.stored import exported
+from ugac_med.stored.model_file import Model
+from ugac_med.stored.versions import versions
 
-BUNDLES = Path(str(files("ugac_med.bundles")))
-SCANS, PICTURES = BUNDLES / "t1t2", BUNDLES / "pictures"
 OWN_MODEL = {
     "authors": "Not recorded",
     "copyright": "Whoever trained the model: see LICENSE",
@@ -23,7 +19,7 @@ OWN_MODEL = {
 
 
 def write_configs(
-    bundle: Path, model: Model, tensors: Tensors, source_sha256: str, *, shipped: bool
+    bundle: Path, model: Model, tensors: Tensors, source_sha256: str, *, is_shipped: bool
 ) -> None:
     """The weights must be in the bundle already."""
     record = {
@@ -32,10 +28,14 @@ def write_configs(
         "weights_sha256": exported.sha256_of(bundle / exported.WEIGHTS),
         "exported_from_sha256": source_sha256,
     }
-    metadata = _metadata(model, tensors) | ({} if shipped else OWN_MODEL)
+    metadata = _metadata(model, tensors) | ({} if is_shipped else OWN_MODEL)
     write_json(metadata | {exported.METADATA_KEY: record}, bundle / exported.METADATA)
     write_json(_inference(model), bundle / "configs" / "inference.json")
-    shutil.copyfile(SCANS / "logging.conf", bundle / "configs" / "logging.conf")
+    shutil.copyfile(_template(model) / "logging.conf", bundle / "configs" / "logging.conf")
+
+
+def _template(model: Model) -> Path:
+    return shipped.bundle(for_pictures=model.for_pictures)
 
 
 def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
     gives = f"the {target} image"
     if model.uncertainty:
         gives += ", and the scale and shape of its error"
-    return read_json(SCANS / "metadata.json") | {
+    return read_json(_template(model) / "metadata.json") | {
         "version": __version__,
         "changelog": {__version__: "Exported by ugac-med"},
         "name": f"ugac-med {source} to {target}",
@@ -61,7 +61,7 @@ def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
 
 
 def _inference(model: Model) -> dict[str, Any]:
-    config = read_json((PICTURES if model.for_pictures else SCANS) / "inference.json")
+    config = read_json(_template(model) / "inference.json")
     return config | {
         "bundle_root": ".",
         "model": f"$str(@bundle_root) + '/{exported.MODEL_FILE.as_posix()}'",
@@ -69,5 +69,4 @@ def _inference(model: Model) -> dict[str, Any]:
         "network_def": model.generator,
         # An item that nothing refers to would be refused as a typing error.
         "inference": config["inference"] | {"_requires_": "@network_def"},
-        "run": "%inference",  # the default id. A copy, since MONAI resolves a reference only once
     }

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ugac_med.inference.blueprint import build_preprocessing
-from ugac_med.inference.model_file import Model
 from ugac_med.inference.slices import neighbours_of
 from ugac_med.model.generator import CENTRE
+from ugac_med.stored.model_file import Model
 
 INPUT_NAME, OUTPUT_NAME = "image", "pred"  # MONAI's checks look for these two
 
@@ -50,7 +49,7 @@ def _colours(domain: str, count: int) -> list[str]:
 
 
 def _scale(model: Model, domain: int) -> str:
-    intensity = build_preprocessing(model.preprocessing[domain]).intensity
+    intensity = model.intensity(domain)
     if not intensity.window:
         return f"values are {intensity.units}"
     # Worked out from the centre, which no window clips. A picture has a zero for each colour.

@@ -1,1 +1,1 @@
-"""A trained model: its file, and how it translates a volume."""
+"""One volume in; its translation, uncertainty and trust verdict out."""

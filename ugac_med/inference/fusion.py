@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ugac_med.model.hardware import Hardware
+from ugac_med.compute.hardware import Hardware
 
 TYPICAL_BATCH, TYPICAL_SIDE = 4, 128  # a hint for the weights' layout; any size works
 LANES = 16  # the outputs that a vector instruction computes, however few a layer has

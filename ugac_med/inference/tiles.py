@@ -6,7 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor, nn
 
-from ugac_med.model.hardware import Hardware
+from ugac_med.compute.hardware import Hardware
 
 GRID = 32  # tiles start on the grid of the deepest level, so that their strides agree
 

@@ -1,8 +1,5 @@
 """One scan in; the other contrast and its uncertainty out."""
 
-from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,68 +7,28 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from ugac_med import __version__
 from ugac_med.batch.medium import SCANS, Medium
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.head import head_mask
 from ugac_med.data.preprocessing import Prepared
 from ugac_med.errors import ScanError, UserError
 from ugac_med.inference import trust
-from ugac_med.inference.blueprint import build_preprocessing
-from ugac_med.inference.calibration import Calibration, Correction
 from ugac_med.inference.epistemic import Epistemic
-from ugac_med.inference.exported import sha256_of
 from ugac_med.inference.fusion import for_inference
-from ugac_med.inference.model_file import SHIPPED, Model, locate
 from ugac_med.inference.slices import Inferer, SliceInferer
-from ugac_med.io.nifti import from_image, to_image
+from ugac_med.inference.translation import Translation
+from ugac_med.io.nifti import from_image
 from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.model.hardware import Hardware
+from ugac_med.stored.blueprint import build_preprocessing
+from ugac_med.stored.calibration import Calibration, Correction
+from ugac_med.stored.exported import sha256_of
+from ugac_med.stored.model_file import SHIPPED, Model, locate
+from ugac_med.stored.versions import versions
 from ugac_med.volume import Volume
 
 SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."
 UNFINISHED = "The model's training has not finished, so nothing says how far to trust it."
 NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
-
-
-@dataclass(frozen=True)
-class Translation:
-    """The outputs for one scan, each on its grid. A model without uncertainty gives None."""
-
-    volumes: dict[str, Volume]
-    warnings: tuple[str, ...]
-    trust: str
-
-    @property
-    def translation(self) -> nib.Nifti1Image:
-        return to_image(self.volumes["translation"])
-
-    @property
-    def scale(self) -> nib.Nifti1Image | None:
-        """α, in the translation's units."""
-        return self._image("scale")
-
-    @property
-    def shape(self) -> nib.Nifti1Image | None:
-        """β."""
-        return self._image("shape")
-
-    @property
-    def uncertainty(self) -> nib.Nifti1Image | None:
-        """σ, in the translation's units."""
-        return self._image("uncertainty")
-
-    @property
-    def epistemic(self) -> nib.Nifti1Image | None:
-        """The standard deviation of passes with dropout, if they were asked for."""
-        return self._image("epistemic")
-
-    @property
-    def total(self) -> nib.Nifti1Image | None:
-        """√(σ² + epistemic²)."""
-        return self._image("total")
-
-    def _image(self, kind: str) -> nib.Nifti1Image | None:
-        return to_image(self.volumes[kind]) if kind in self.volumes else None
 
 
 class Translator:
@@ -102,7 +59,7 @@ class Translator:
         self._model, self._hardware, self._inferer = model, hardware, inferer
         self._identity = identity or {}
         self._preprocessing = build_preprocessing(model.preprocessing[index])
-        self._output = build_preprocessing(model.preprocessing[1 - index]).intensity
+        self._output = model.intensity(1 - index)
         self._network, self._back = (
             for_inference(model.network(i), hardware) for i in (index, 1 - index)
         )
@@ -147,6 +104,11 @@ class Translator:
     def medium(self) -> Medium:
         """How a batch finds its inputs and writes its outputs."""
         return SCANS
+
+    @property
+    def target_window(self) -> tuple[float, float] | None:
+        """The range of the translation, if it has calibrated units."""
+        return self._output.window
 
     @property
     def provenance(self) -> dict[str, Any]:
@@ -219,9 +181,3 @@ def _sigma(scale: np.ndarray, shape: np.ndarray) -> np.ndarray:
     for scales, shapes, sigmas in zip(*pieces, strict=True):
         sigmas.copy_(GeneralizedGaussian(scales, shapes).sigma)
     return sigma
-
-
-@cache
-def versions() -> dict[str, str]:
-    libraries = ("torch", "monai", "numpy", "nibabel", "pydicom", "SimpleITK")
-    return {"ugac-med": __version__} | {name: version(name) for name in libraries}

@@ -1,1 +1,1 @@
-"""Finding, reading and writing scans. Nothing here imports torch."""
+"""Finding, reading and writing files. Nothing here imports torch."""

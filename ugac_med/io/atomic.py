@@ -1,6 +1,5 @@
 """Writes that either finish or leave the old file as it was."""
 
-import json
 import os
 import shutil
 import uuid
@@ -38,11 +37,6 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         temporary.rename(path)
     finally:
         remove(temporary)
-
-
-def write_json(content: object, path: Path) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(json.dumps(content, indent=2) + "\n", encoding="ascii")
 
 
 def remove_partial_files(folder: Path) -> None:

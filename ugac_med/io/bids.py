@@ -1,11 +1,10 @@
 """BIDS names, and the JSON files beside NIfTI scans."""
 
-import json
 import math
 import re
 from pathlib import Path
-from typing import Any
 
+from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import Acquisition
 
 DESCRIPTION_FILE = "dataset_description.json"
@@ -45,15 +44,6 @@ def suffix_of(domain: str) -> str:
 def label(text: str) -> str:
     """The text as the value of an entity: letters and digits alone."""
     return re.sub(r"[^a-zA-Z0-9]", "", text)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """The object in a JSON file; empty if there is no such file, or it holds anything else."""
-    try:
-        content = json.loads(path.read_bytes()) if path.is_file() else {}
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return content if isinstance(content, dict) else {}
 
 
 def read_acquisition(folder: Path, stem: str) -> Acquisition:

@@ -10,9 +10,7 @@ from ugac_med.errors import UserError
 from ugac_med.io.dicom.search import find_series
 from ugac_med.io.nifti_scan import find_nifti_scan, stem_and_kind
 from ugac_med.io.scan import Acquisition, Scan, Unusable
-from ugac_med.io.walk import walk
-
-__all__ = ["Scan", "Unusable", "find_scans", "find_scans_among"]
+from ugac_med.io.walk import absolute, walk
 
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst", ".dcm.gz")
 OTHER_FORMATS = (".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".mnc", ".par", ".head", ".mif")
@@ -29,7 +27,7 @@ def find_scans(root: Path, *, modality: str = "MR") -> list[Scan | Unusable]:
     if not root.is_file():
         return find_scans_among([root], modality=modality)
     return _find([root], modality, allow_output=True) or [
-        Unusable(_absolute(root), "skipped", "It is neither DICOM nor named like a NIfTI file.")
+        Unusable(absolute(root), "skipped", "It is neither DICOM nor named like a NIfTI file.")
     ]
 
 
@@ -43,7 +41,7 @@ def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[S
     volumes: dict[tuple[Path, ...], None] = {}
     others = []
     halves = _Halves()
-    for entry in dict.fromkeys(entry for root in roots for entry in walk(_absolute(root))):
+    for entry in dict.fromkeys(entry for root in roots for entry in walk(absolute(root))):
         if isinstance(entry, Unusable):
             # Its name may still show that nobody wants it, as with data that git-annex left out.
             stem, kind = stem_and_kind(entry.path)
@@ -93,7 +91,3 @@ def _explain_stranger(path: Path) -> Unusable | None:
     if path.name.lower().endswith(OTHER_FORMATS):
         return Unusable(path, "skipped", "Its format is not supported. Convert it to NIfTI.")
     return None
-
-
-def _absolute(path: Path) -> Path:
-    return Path(os.path.abspath(path))  # noqa: PTH100 - links keep the user's names

@@ -20,7 +20,7 @@ from ugac_med.io.checks import check_shape
 from ugac_med.io.scan import EARLIER_OUTPUT, OUTPUT_MARK, Scan, Unusable
 from ugac_med.volume import Volume
 
-EXTENSION = re.compile(r"\.(nii|hdr|img)(\.gz)?\Z", re.IGNORECASE)
+NIFTI_EXTENSION = re.compile(r"\.(nii|hdr|img)(\.gz)?\Z", re.IGNORECASE)
 GZIP_MAGIC = b"\x1f\x8b"
 MAX_GZIP_RATIO = 1032  # what deflate can reach, so a header that needs more is lying
 
@@ -44,7 +44,7 @@ class NiftiScan(Scan):
 
 def stem_and_kind(path: Path) -> tuple[str, str]:
     """The name without its extension, and nii, hdr, img or the empty string."""
-    extension = EXTENSION.search(path.name)
+    extension = NIFTI_EXTENSION.search(path.name)
     return (path.name[: extension.start()], extension[1].lower()) if extension else (path.name, "")
 
 

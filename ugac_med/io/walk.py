@@ -17,6 +17,11 @@ APPLE_DOUBLE_PREFIX = "._"
 BIDS_SIDE_FOLDER = "It is no part of the BIDS dataset's raw data. To use it, give it as the input."
 
 
+def absolute(path: Path) -> Path:
+    """Unlike Path.resolve, it follows no link, so the user's names stay."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 def walk(root: Path) -> Iterator[Path | Unusable]:
     """The regular files under `root`, in a fixed order. Each folder is entered once."""
     entered: set[tuple[int, int]] = set()

@@ -1,1 +1,1 @@
-"""The networks and the distribution of their errors."""
+"""The networks, the distribution of their errors, and the losses."""

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from ugac_med.masks import filled
 from ugac_med.report.grid import Frame
 
 TISSUE_LEVEL = 0.15  # of the way from the darkest to the brightest of the translation
@@ -15,9 +16,8 @@ def head_outline(translation: np.ndarray) -> np.ndarray:
     It comes from the translation, so that a report gives the same figures without the input.
     """
     air, bright = np.quantile(translation, [0.02, 0.99])
-    tissue = translation > air + TISSUE_LEVEL * (bright - air)
-    filled = _between(tissue, axis=1) & _between(tissue, axis=2)
-    return filled if filled.any() else ~filled
+    head = filled(translation > air + TISSUE_LEVEL * (bright - air))
+    return head if head.any() else ~head
 
 
 def centre_of(head: np.ndarray) -> list[float]:
@@ -39,9 +39,3 @@ def most_uncertain_region(sigma: np.ndarray, head: np.ndarray, frame: Frame) -> 
 
 def _fractions(index: np.ndarray, shape: tuple[int, ...]) -> list[float]:
     return ((np.array(index) + 0.5) / shape)[::-1].tolist()
-
-
-def _between(mask: np.ndarray, axis: int) -> np.ndarray:
-    """True from the first to the last true element along an axis."""
-    from_the_end = np.logical_or.accumulate(np.flip(mask, axis), axis)
-    return np.logical_or.accumulate(mask, axis) & np.flip(from_the_end, axis)

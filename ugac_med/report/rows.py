@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ugac_med.report.store import Stored
+from ugac_med.text import csv_cell
 
 # Outputs that may mislead come before inputs that gave none.
 VERDICTS = ("review", "failed", "done", "skipped")
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,5 @@ def as_csv(rows: list[Row]) -> str:
     for row in rows:
         sigma = "" if row.sigma is None else float(f"{row.sigma:.4g}")
         cells = (row.name, row.series, row.verdict, sigma, " ".join(row.reasons))
-        cells_and_file = (*cells, row.files.get("translation", ""))
-        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells_and_file)
+        writer.writerow(map(csv_cell, (*cells, row.files.get("translation", ""))))
     return text.getvalue()
-
-
-def as_text(cell: str) -> str:
-    """A cell that no spreadsheet takes for a formula.
-
-    >>> as_text("=1+1"), as_text("a=1")
-    ("'=1+1", 'a=1')
-    """
-    return f"'{cell}" if cell.lstrip(" ").startswith(FORMULA_STARTS) else cell

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ugac_med.errors import UserError
-from ugac_med.io.bids import read_json
+from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import OUTPUT_MARK
 from ugac_med.report.atlas import Code
 from ugac_med.report.preview import Layer, Preview

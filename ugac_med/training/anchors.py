@@ -2,9 +2,8 @@
 
 import logging
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import as_completed
 from functools import lru_cache, partial
 
 import numpy as np
@@ -13,6 +12,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ugac_med.compute.cores import one_core_each
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache, Entry, OnDemand
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.patches import Example
@@ -21,13 +22,12 @@ from ugac_med.data.registration import (
     Demons,
     RegistrationError,
     as_image,
-    one_thread_each,
     register_affine,
     shrink,
+    single_threaded_itk,
     warp,
 )
 from ugac_med.errors import UserError
-from ugac_med.model.ranks import Ranks
 from ugac_med.progress import pace
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,8 @@ class Anchors:
         contrasts = lru_cache(TRANSLATIONS_KEPT)(partial(self._both_contrasts, translate))
         order = np.random.default_rng([self.seed, number]).permutation(len(self.leaders)).tolist()
         own: dict[int, str | None] = {}
-        with _one_core_each() as pool:
+        # Threads will do: ITK and PyTorch both release the interpreter's lock.
+        with single_threaded_itk(), one_core_each() as pool:
             jobs = {
                 pool.submit(self._pair, number, s, contrasts): s for s in self.ranks.share(order)
             }
@@ -148,17 +149,3 @@ class Anchors:
 
 def _key(number: int, slot: int) -> str:
     return f"round{number}-pair{slot}"
-
-
-@contextmanager
-def _one_core_each() -> Iterator[ThreadPoolExecutor]:
-    """Threads will do: ITK and PyTorch both release the interpreter's lock."""
-    cores = torch.get_num_threads()
-    torch.set_num_threads(1)
-    with one_thread_each():
-        pool = ThreadPoolExecutor(cores)
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ugac_med.errors import UserError
-from ugac_med.inference import storage
+from ugac_med.stored import tensor_file
 
 FORMAT = 1
 FILE_NAME = "checkpoint.pt"
@@ -38,12 +38,12 @@ class Checkpoint:
     learner: dict[str, Any] = field(default_factory=dict)
 
     def save(self, run: Path) -> None:
-        storage.save(vars(self), run / FILE_NAME, "checkpoint", FORMAT)
+        tensor_file.save(vars(self), run / FILE_NAME, "checkpoint", FORMAT)
 
     @classmethod
     def load(cls, run: Path) -> "Checkpoint | None":
         path = run / FILE_NAME
-        return cls(**storage.load(path, "checkpoint", FORMAT)) if path.exists() else None
+        return cls(**tensor_file.load(path, "checkpoint", FORMAT)) if path.exists() else None
 
     def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:
         changes = [

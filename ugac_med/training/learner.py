@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
 from ugac_med.model.discriminator import least_squares
-from ugac_med.model.ranks import Ranks
 from ugac_med.training.objective import Objective, Outcome
 
 DIRECTIONS = ((0, 1), (1, 0))

@@ -9,20 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.picture_transforms import ScalePicture
 from ugac_med.errors import ScanError, UserError
-from ugac_med.evaluation.metrics import scores
+from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.inference.blueprint import build_preprocessing
-from ugac_med.inference.model_file import Model
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.translator import Translator
-from ugac_med.io.contrast import shows_outline_best
 from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.model.hardware import Hardware
-from ugac_med.training.pictures import save_grid
-from ugac_med.training.tracking import Tracker
+from ugac_med.stored.model_file import Model
+from ugac_med.tracking import Tracker
+from ugac_med.training.snapshot import save_grid
 from ugac_med.training.watch import WARNINGS, PictureProbe, Probe
 
 logger = logging.getLogger(__name__)
@@ -33,17 +31,10 @@ class Monitor:
         self, cohort: Cohort, model: Model, tracker: Tracker, hardware: Hardware, folder: Path
     ) -> None:
         self.tracker, self.hardware, self.folder = tracker, hardware, folder
-        first, second = cohort.domains
-        self.directions = [f"{first}_to_{second}", f"{second}_to_{first}"]
+        self.directions = model.directions
         self.probes = [_probe(cohort, model, index) for index in (0, 1)]
         try:
-            self.pairs = [
-                [
-                    Pair.of(p[d], p[1 - d], outline_of_target=shows_outline_best(name))
-                    for p in cohort.pairs
-                ]
-                for d, name in enumerate((second, first))
-            ]
+            self.pairs = [_pairs(cohort, model, index) for index in (0, 1)]
         except ScanError as error:
             raise UserError(f"A validation pair cannot be used: {error}") from error
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
@@ -99,11 +90,14 @@ class Monitor:
         logger.info("%s at step %d: %s", direction, step, shown)
 
 
+def _pairs(cohort: Cohort, model: Model, index: int) -> list[Pair]:
+    domain, window = model.domains[1 - index], model.intensity(1 - index).window
+    return [Pair.of(pair[index], pair[1 - index], domain, window) for pair in cohort.pairs]
+
+
 def _probe(cohort: Cohort, model: Model, index: int) -> Probe | PictureProbe:
     own, other = cohort.heads[index], cohort.heads[1 - index]
-    source, target = (
-        build_preprocessing(model.preprocessing[i]).intensity for i in (index, 1 - index)
-    )
+    source, target = model.intensity(index), model.intensity(1 - index)
     if isinstance(source, ScalePicture) and isinstance(target, ScalePicture):
         return PictureProbe.of(own, other, source, target)
     return Probe.of(own[0], other[0])

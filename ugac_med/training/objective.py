@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.patches import Patches
 from ugac_med.inference.slices import neighbours_of
 from ugac_med.model.discriminator import least_squares
 from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.model.hardware import Hardware
 from ugac_med.model.losses import level_loss, mean_where
 from ugac_med.training.recipe import Recipe
 

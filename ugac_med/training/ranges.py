@@ -5,13 +5,13 @@ import math
 import torch
 from torch import nn
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort, Head
 from ugac_med.inference import trust
-from ugac_med.inference.model_file import Model
 from ugac_med.inference.picture_translator import picture_signals
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.tiles import TileInferer, middle_of
-from ugac_med.model.hardware import Hardware
+from ugac_med.stored.model_file import Model
 
 MOST_HEADS = 40  # of each domain
 

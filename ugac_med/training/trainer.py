@@ -17,14 +17,14 @@ from monai.engines import Trainer
 from torch import Tensor
 from tqdm import tqdm
 
+from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import OnDemand
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.patches import Example, Patches, RandomPatches
 from ugac_med.errors import UserError
-from ugac_med.inference.model_file import FILE_NAME, Model
 from ugac_med.inference.slices import SliceInferer, neighbours_of
-from ugac_med.model.ranks import Ranks
 from ugac_med.progress import pace
+from ugac_med.stored.model_file import FILE_NAME, Model
 from ugac_med.training.anchors import Anchors
 from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint

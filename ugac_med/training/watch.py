@@ -8,13 +8,13 @@ import torch
 from scipy import ndimage
 from torch import nn
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Head
 from ugac_med.data.head import inner_head
 from ugac_med.data.picture_transforms import ScalePicture
-from ugac_med.data.registration import RegistrationError, one_thread_each, register_affine, warp
+from ugac_med.data.registration import RegistrationError, register_affine, single_threaded_itk, warp
 from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.tiles import TileInferer, middle_of
-from ugac_med.model.hardware import Hardware
 
 SLICES = 6
 COPY_CORRELATION = 0.9
@@ -44,7 +44,7 @@ class Probe:
     def of(cls, head: Head, partner: Head) -> "Probe":
         which = (np.linspace(0.3, 0.8, SLICES) * len(head.slices)).astype(np.int64)
         try:
-            with one_thread_each():
+            with single_threaded_itk():
                 reference = warp(partner, head, register_affine(head, partner, seed=0))[which]
         except RegistrationError:
             reference = None

@@ -3,21 +3,19 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar
 
 from monai.bundle import ConfigParser
 from pydantic import BaseModel, ValidationError
 
+from ugac_med import shipped
 from ugac_med.errors import UserError
-from ugac_med.inference.blueprint import Blueprint, record
-from ugac_med.inference.model_file import Model, locate
+from ugac_med.stored.blueprint import Blueprint, record
+from ugac_med.stored.model_file import Model, locate
 from ugac_med.validation import describe, suggestion
 
-BUNDLES = Path(str(files("ugac_med.bundles")))
-CONFIGS = BUNDLES / "t1t2"
-PICTURES = "pictures"  # the value of a config's item `medium`, and that bundle's folder
+PICTURES = "pictures"  # the value of a config's item `medium`. That of scans has none
 MONAI_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize"}
 
 Options = TypeVar("Options", bound=BaseModel)
@@ -28,12 +26,11 @@ class Bundle:
 
     def __init__(self, parser: ConfigParser, name: str, literals: Mapping[str, Any]) -> None:
         self.parser, self.literals = parser, literals
-        medium = parser.get().get("medium", PICTURES)
-        if medium != PICTURES:
+        self.for_pictures = "medium" in parser.get()
+        if self.for_pictures and (medium := parser["medium"]) != PICTURES:
             raise UserError(
                 f"--medium cannot be {medium}. Use pictures, or leave it out for scans."
             )
-        self.for_pictures = "medium" in parser.get()
         self._known = ConfigParser.load_config_file(_config_file(name, self.for_pictures))
         self._refuse_unknown_ids()
 
@@ -119,7 +116,7 @@ def flatten(value: Any, key: str = "") -> dict[str, Any]:
 
 
 def _config_file(name: str, for_pictures: bool) -> Path:
-    return (BUNDLES / PICTURES if for_pictures else CONFIGS) / f"{name}.json"
+    return shipped.bundle(for_pictures=for_pictures) / f"{name}.json"
 
 
 def _read(paths: Sequence[Path]) -> ConfigParser:

@@ -6,18 +6,16 @@ from statistics import fmean
 
 import numpy as np
 
-from ugac_med.batch.output_dir import writing_to
-from ugac_med.batch.terminal import printable
-from ugac_med.errors import ScanError, UserError
+from ugac_med.errors import ScanError, UserError, writing_to
 from ugac_med.evaluation.calibration import Fit, error_ratios
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.subjects import find_subjects
-from ugac_med.inference.calibration import Calibration, Correction
-from ugac_med.inference.exported import bundle_of
-from ugac_med.inference.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
 from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
-from ugac_med.io.contrast import shows_outline_best
+from ugac_med.stored.calibration import Calibration, Correction
+from ugac_med.stored.exported import bundle_of
+from ugac_med.stored.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
+from ugac_med.text import printable
 
 
 def calibrate(
@@ -78,7 +76,7 @@ def _ratios_by_subject(pairs: Path, translator: Translator) -> dict[str, np.ndar
     for subject in subjects:
         try:
             scans = subject.source.read(), subject.target.read()
-            pair = Pair.of(*scans, outline_of_target=shows_outline_best(translator.target))
+            pair = Pair.of(*scans, translator.target, translator.target_window)
             volumes = translator.translate_volume(pair.source).volumes
             ratios[subject.name] = error_ratios(pair, volumes)
         except ScanError as error:

@@ -1,24 +1,19 @@
 """`ugac-med evaluate`: accuracy, calibration and robustness against real pairs."""
 
-import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
-from ugac_med.batch.output_dir import writing_to
-from ugac_med.batch.terminal import printable
-from ugac_med.errors import UserError
+from ugac_med.errors import UserError, writing_to
 from ugac_med.evaluation import files, tables
+from ugac_med.evaluation.logbook import log_result
 from ugac_med.evaluation.measure import COPY, FLAT
-from ugac_med.evaluation.results import FORMAT, Evaluation, Result
-from ugac_med.inference.model_file import FILE_NAME, Model, locate
+from ugac_med.evaluation.pair_session import PairSession
+from ugac_med.evaluation.picture_session import PictureSession
+from ugac_med.evaluation.results import Evaluation
 from ugac_med.inference.picture_translator import PictureTranslator
 from ugac_med.inference.translator import Translator
-from ugac_med.io.atomic import write_json
-from ugac_med.training.tracking import Tracker
-from ugac_med.workflows.evaluation_sessions import PairSession, PictureSession
-
-EXPERIMENT = "ugac-med-evaluation"
+from ugac_med.stored.model_file import FILE_NAME, Model, locate
+from ugac_med.text import printable
 
 
 def evaluate(
@@ -57,7 +52,7 @@ def evaluate(
         session.write_report(evaluation, output_dir / files.REPORT_FILE)
     print(printable(f"Report: {output_dir / files.REPORT_FILE}"))
     for result in evaluation.models:
-        _track(evaluation, result, tracking_uri)
+        log_result(evaluation, result, tracking_uri)
 
 
 def _load(
@@ -83,32 +78,3 @@ def _print(evaluation: Evaluation) -> None:
     for table in tables.summary_tables(evaluation):
         lines += ["", *table.lines()]
     print(*map(printable, lines), "", sep="\n")
-
-
-def _track(evaluation: Evaluation, result: Result, uri: str | None) -> None:
-    """One run for each model, known by its hash: the names of files may be those of patients."""
-    assert result.provenance is not None
-    model = result.provenance["model"]
-    settings = {
-        "direction": evaluation.direction,
-        "seed": evaluation.seed,
-        "subjects": len(evaluation.subjects),
-        "registered": sum(subject.registered for subject in evaluation.subjects),
-        **{f"model_{key}": model[key] for key in ("sha256", "recipe", "steps") if key in model},
-    }
-    means = {key: estimate.mean for key, estimate in result.summary.items()}
-    for prefix, floor in zip(("floor_copy", "floor_flat"), evaluation.floors, strict=False):
-        means |= {f"{prefix}/{key}": estimate.mean for key, estimate in floor.summary.items()}
-    for kind, curve in result.robustness.items() if evaluation.paired else ():
-        means |= {
-            f"ssim_lost/{kind}_{at.level:g}": at.summary["ssim_lost"].mean for at in curve[1:]
-        }
-    summary = {key: asdict(estimate) for key, estimate in result.summary.items()}
-    name = f"{evaluation.direction} {model.get('recipe', 'model')} {model['sha256'][:8]}"
-    # The tracker sends in the background, so the folder must outlive it.
-    with tempfile.TemporaryDirectory() as folder, Tracker.open(uri, EXPERIMENT, name) as tracker:
-        tracker.params(settings)
-        tracker.metrics(means, 0)
-        path = Path(folder, "summary.json")
-        write_json({"format": FORMAT, "summary": summary, "curves": result.curves}, path)
-        tracker.artifact(path)

@@ -7,18 +7,17 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from ugac_med.batch.output_dir import writing_to
-from ugac_med.batch.terminal import printable
-from ugac_med.errors import UserError
+from ugac_med.errors import UserError, writing_to
 from ugac_med.export import onnx_file
 from ugac_med.export.card import write_card
 from ugac_med.export.configs import write_configs
 from ugac_med.export.tensors import Tensors
-from ugac_med.inference import exported
-from ugac_med.inference.calibration import Calibration
-from ugac_med.inference.model_file import SHIPPED, Model, locate
 from ugac_med.inference.translator import SIMULATED, UNFINISHED
 from ugac_med.io.atomic import PARTIAL_SUFFIX
+from ugac_med.stored import exported
+from ugac_med.stored.calibration import Calibration
+from ugac_med.stored.model_file import SHIPPED, Model, locate
+from ugac_med.text import printable
 
 logger = logging.getLogger(__name__)
 
@@ -30,14 +29,14 @@ def export(model: str | Path | None, output_dir: Path, *, onnx: bool = False) ->
     source, output_dir = locate(model), output_dir.expanduser()
     loaded = Model.load(source)
     calibration = Calibration.load(source, exported.sha256_of(source))
-    shipped = _is_shipped(loaded)
+    is_shipped = _has_shipped_weights(loaded)
     with writing_to(output_dir):
         _check_free(output_dir, loaded.directions)
         output_dir.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(PARTIAL_SUFFIX, ".", output_dir) as staging:
             for one_way in (loaded, loaded.reversed()):
                 bundle = Path(staging, one_way.directions[0])
-                _write_bundle(bundle, one_way, calibration, shipped=shipped, onnx=onnx)
+                _write_bundle(bundle, one_way, calibration, is_shipped=is_shipped, onnx=onnx)
             for direction in loaded.directions:
                 Path(staging, direction).rename(output_dir / direction)
                 print(printable(f"Wrote {output_dir / direction}"))
@@ -45,7 +44,7 @@ def export(model: str | Path | None, output_dir: Path, *, onnx: bool = False) ->
         logger.warning(SIMULATED)
     elif loaded.training.get("finished") is False:
         logger.warning(UNFINISHED)
-    if not shipped:
+    if not is_shipped:
         logger.info("Before you share a bundle, complete its LICENSE and docs/README.md.")
 
 
@@ -62,7 +61,7 @@ def _check_free(output_dir: Path, directions: list[str]) -> None:
 
 
 def _write_bundle(
-    bundle: Path, model: Model, calibration: Calibration, *, shipped: bool, onnx: bool
+    bundle: Path, model: Model, calibration: Calibration, *, is_shipped: bool, onnx: bool
 ) -> None:
     """For the model's first direction."""
     tensors, model_file = Tensors.of(model), bundle / exported.MODEL_FILE
@@ -72,16 +71,16 @@ def _write_bundle(
     if calibration.directions:
         sha256 = exported.sha256_of(model_file)
         Calibration(model_sha256=sha256, directions=calibration.directions).save(model_file)
-    write_configs(bundle, model, tensors, calibration.model_sha256, shipped=shipped)
+    write_configs(bundle, model, tensors, calibration.model_sha256, is_shipped=is_shipped)
     correction = calibration.directions.get(model.directions[0])
-    write_card(bundle, model, tensors, correction, shipped=shipped)
+    write_card(bundle, model, tensors, correction, is_shipped=is_shipped)
     if onnx:
         path = (bundle / exported.WEIGHTS).with_suffix(".onnx")
         onnx_file.write_onnx(model.network(0), tensors, path)
 
 
-def _is_shipped(model: Model) -> bool:
-    """By its weights: the licence goes with them into calibrated and exported copies."""
+def _has_shipped_weights(model: Model) -> bool:
+    """The licence goes with them into calibrated and exported copies."""
     weights = model.weights[0]
     return any(
         weights.keys() == ours.keys() and all(torch.equal(weights[k], ours[k]) for k in ours)

@@ -5,10 +5,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ugac_med.batch.run import run_batch
+from ugac_med.compute.ranks import Ranks
 from ugac_med.errors import UserError
 from ugac_med.inference.picture_translator import PictureTranslator
 from ugac_med.inference.translator import Translator
-from ugac_med.model.ranks import Ranks
 from ugac_med.workflows.bundle import Bundle
 
 

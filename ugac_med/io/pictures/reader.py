@@ -14,7 +14,7 @@ from PIL.PngImagePlugin import PngImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, SAMPLEFORMAT
 
 from ugac_med.errors import ScanError
-from ugac_med.io.picture import COLOURS, Picture, check_size
+from ugac_med.io.pictures.picture import COLOURS, Picture, check_size
 
 PNG_START, JPEG_START = b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff"
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")

@@ -1,4 +1,4 @@
-"""One batch for each core.
+"""One piece of work for each core.
 
 When PyTorch splits one batch among its threads, all wait for the slowest at every layer. That is
 costly as soon as anything else wants a core, such as the writing of the last scan.
@@ -13,17 +13,25 @@ import torch
 
 
 @contextmanager
-def map_over_cores() -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that keeps as many cores busy as PyTorch would."""
+def one_core_each() -> Iterator[ThreadPoolExecutor]:
+    """As many threads as PyTorch would use. Work that has not begun by the end is dropped."""
     threads = torch.get_num_threads()
-    if threads == 1:
-        yield map
-        return
+    pool = ThreadPoolExecutor(threads, initializer=_use_one_core)
     try:
-        with ThreadPoolExecutor(threads, initializer=_use_one_core) as pool:
-            yield pool.map
+        yield pool
     finally:
+        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)  # the last setting is also that of threads yet to start
+
+
+@contextmanager
+def map_over_cores() -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` in such threads, unless there is one core alone."""
+    if torch.get_num_threads() == 1:
+        yield map
+    else:
+        with one_core_each() as pool:
+            yield pool.map
 
 
 def _use_one_core() -> None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from ugac_med.io.picture_reader import read_picture
-from ugac_med.io.picture_writer import is_earlier_output
+from ugac_med.io.pictures.reader import read_picture
+from ugac_med.io.pictures.writer import is_earlier_output
 from ugac_med.io.scan import EARLIER_OUTPUT, Acquisition, Scan, Unusable
 from ugac_med.io.walk import walk
 from ugac_med.volume import Volume

@@ -9,8 +9,8 @@ import torch
 from tests.data.builders import blob, preprocessing_blueprints
 from tests.inference.models import random_model, translator
 from ugac_med import Translator, UserError
-from ugac_med.inference.blueprint import record
-from ugac_med.inference.model_file import FORMAT, Model
+from ugac_med.stored.blueprint import record
+from ugac_med.stored.model_file import FORMAT, Model
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import UserError
-from ugac_med.model.hardware import Hardware
 
 
 @pytest.mark.parametrize("gpu", [False, True])

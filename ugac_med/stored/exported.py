@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from ugac_med.errors import UserError
-from ugac_med.io.bids import read_json
+from ugac_med.io.json_file import read_json
 
 FORMAT = 1
 METADATA = Path("configs", "metadata.json")

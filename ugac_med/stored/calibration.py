@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from ugac_med.errors import UserError
-from ugac_med.io.atomic import write_json
+from ugac_med.io.json_file import write_json
 from ugac_med.validation import describe
 
 FORMAT = 1

@@ -6,14 +6,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from ugac_med import shipped
+from ugac_med.data.transforms import ScaleIntensity
 from ugac_med.errors import UserError
-from ugac_med.inference import exported, storage
-from ugac_med.inference.blueprint import Blueprint, build
 from ugac_med.model.grey import keep_grey
+from ugac_med.stored import exported, tensor_file
+from ugac_med.stored.blueprint import Blueprint, build, build_preprocessing
 
 FORMAT = 1
 FILE_NAME = "model.pt"
-SHIPPED = Path(__file__).parents[1] / "weights" / FILE_NAME
+SHIPPED = shipped.WEIGHTS / FILE_NAME
 SHIPPED_NAME = "shipped"
 
 
@@ -56,6 +58,10 @@ class Model:
         lists = ("domains", "preprocessing", "weights", "seen")
         return replace(self, **{name: getattr(self, name)[::-1] for name in lists})
 
+    def intensity(self, index: int) -> ScaleIntensity:
+        """How that domain's values are scaled."""
+        return build_preprocessing(self.preprocessing[index]).intensity
+
     def network(self, index: int) -> nn.Module:
         generator = build(self.generator, nn.Module)
         try:
@@ -70,11 +76,11 @@ class Model:
         return generator.eval()
 
     def save(self, path: Path) -> None:
-        storage.save(vars(self), path, "model", FORMAT)
+        tensor_file.save(vars(self), path, "model", FORMAT)
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        content = storage.load(path, "model", FORMAT)
+        content = tensor_file.load(path, "model", FORMAT)
         try:
             return cls(**content)
         except TypeError as error:

@@ -1,26 +1,20 @@
-"""The evaluation as one HTML file, which needs no other."""
+"""The report of an evaluation on pairs: slices, charts and a row for each subject."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ugac_med.evaluation import figures, tables
 from ugac_med.evaluation.accuracy import peak_of
 from ugac_med.evaluation.measure import Measurement
+from ugac_med.evaluation.page import SHOWN_CASES, write_page
 from ugac_med.evaluation.pairs import Pair, anatomical_axes
 from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.evaluation.results import Evaluation
-from ugac_med.evaluation.stability import SHOWN_NOISE
-from ugac_med.io.atomic import atomic_path
 
-SHOWN_SUBJECTS = 5
 ERROR_TOP = 1.0  # times the head's mean, for the error and σ alike
-PICTURE_SIGMA_TOP = 0.2  # of white
-SHOWN_SIDE = 512
 
 
 @dataclass(frozen=True)
@@ -39,7 +33,7 @@ class Views:
 
     @classmethod
     def of(cls, pair: Pair, measured: Mapping[str, Measurement]) -> "Views":
-        source, _ = pair.scaled(pair.source)
+        source = pair.scaled_source
         real, head = pair.picture(pair.real), pair.picture(pair.head)
         white = peak_of(pair.real, pair.head)
 
@@ -65,8 +59,8 @@ def write_report(evaluation: Evaluation, views: Mapping[str, Views], path: Path)
     models = evaluation.models
     by_subject = models[0].subjects
     ranked = sorted(by_subject, key=lambda subject: by_subject[subject]["ssim"])
-    places = np.linspace(0, len(ranked) - 1, min(SHOWN_SUBJECTS, len(ranked))).round().astype(int)
-    _write(
+    places = np.linspace(0, len(ranked) - 1, min(SHOWN_CASES, len(ranked))).round().astype(int)
+    write_page(
         "evaluation.html",
         evaluation,
         path,
@@ -80,41 +74,3 @@ def write_report(evaluation: Evaluation, views: Mapping[str, Views], path: Path)
             for kind in models[0].robustness
         },
     )
-
-
-def picture_panels(measured: Measurement) -> dict[str, str]:
-    """One model's view of one picture, by caption."""
-    step = math.ceil(max(measured.pictures["source"].shape) / SHOWN_SIDE)
-    shown = {key: np.moveaxis(x[:, ::step, ::step], 0, -1) for key, x in measured.pictures.items()}
-    captions = {
-        "source": "Input",
-        "translation": "Synthetic",
-        "noisy": "With {} noise of {:g}".format(*SHOWN_NOISE),
-        "noisy_translation": "Synthetic, from that",
-    }
-    panels = {caption: figures.photo(shown[key]) for key, caption in captions.items()}
-    if "uncertainty" in shown:
-        panels["σ of the first"] = figures.coloured(shown["uncertainty"][..., 0], PICTURE_SIGMA_TOP)
-    return panels
-
-
-def write_picture_report(
-    evaluation: Evaluation, views: Mapping[str, Mapping[str, Mapping[str, str]]], path: Path
-) -> None:
-    """`views` has the panels by picture and model."""
-    _write("pictures.html", evaluation, path, views=views, sigma_top=PICTURE_SIGMA_TOP)
-
-
-def _write(template: str, evaluation: Evaluation, path: Path, **values: object) -> None:
-    environment = Environment(
-        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
-    )
-    page = environment.get_template(template).render(
-        evaluation=evaluation,
-        notes=tables.notes(evaluation),
-        tables=tables.summary_tables(evaluation),
-        colour_bar=figures.coloured(np.linspace(0, 1, 256)[None], 1.0),
-        **values,
-    )
-    with atomic_path(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="backslashreplace")

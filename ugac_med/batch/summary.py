@@ -1,0 +1,85 @@
+"""What a batch prints at its end, and its exit status."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from ugac_med.batch.manifest import MANIFEST_FILE, Item
+from ugac_med.text import printable
+
+MAX_LISTED = 20
+MAX_WARNINGS = 5
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a batch ended.
+
+    Attributes:
+        resumed: how many of the done items an earlier call had finished.
+        problem: why the manifest could not be written, if so.
+        report: the page, if one was written.
+        report_problem: why none was, if one was wanted. It leaves the exit status alone.
+    """
+
+    items: tuple[Item, ...]
+    output_dir: Path
+    resumed: int = 0
+    problem: str | None = None
+    report: Path | None = None
+    report_problem: str | None = None
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(item.status for item in self.items)
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.counts["done"] and not self.counts["failed"] and not self.problem else 1
+
+    def __str__(self) -> str:
+        counts = self.counts
+        earlier = f" ({self.resumed} by an earlier call)" if self.resumed else ""
+        lines = [
+            *_shortened(self._warnings(), MAX_WARNINGS),
+            *_shortened(self._notes(), MAX_LISTED),
+            f"{counts['done']} done{earlier}, {counts['skipped']} skipped, "
+            f"{counts['failed']} failed.",
+        ]
+        if not self.items:
+            lines.append("Nothing was usable: no DICOM or NIfTI file was found.")
+        elif not counts["done"] and not counts["failed"]:
+            lines.append("Nothing was usable.")
+        lines.append(self.problem or f"Details: {self.output_dir / MANIFEST_FILE}")
+        if self.report or self.report_problem:
+            lines.append(self.report_problem or f"Report: {self.report}")
+        return "\n".join(map(printable, lines))
+
+    def _notes(self) -> list[str]:
+        """Skipped inputs are routine, unless they are all there is."""
+        explained = ("failed",) if self.counts["done"] else ("failed", "skipped")
+        return [
+            f"{status}: {item.input}: {item.reason}"
+            for status in explained
+            for item in self.items
+            if item.status == status
+        ] + [
+            f"review: {item.input}: {' '.join(item.warnings)}"
+            for item in self.items
+            if item.status == "done" and item.trust == "review"
+        ]
+
+    def _warnings(self) -> list[str]:
+        """Of the inputs that get no note. Each sentence stands once, the rarest first."""
+        inputs = defaultdict(list)
+        for item in self.items:
+            for warning in item.warnings if item.trust == "ok" else ():
+                inputs[warning].append(item.input)
+        return [
+            f"warning: {first}{f' and {len(more)} more' if more else ''}: {warning}"
+            for warning, (first, *more) in sorted(inputs.items(), key=lambda each: len(each[1]))
+        ]
+
+
+def _shortened(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"... and {len(lines) - most} more."]

@@ -1,0 +1,1 @@
+"""Where the work runs: the device, the cores, and the processes of torchrun."""

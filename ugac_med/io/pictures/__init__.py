@@ -1,0 +1,1 @@
+"""Finding, reading and writing PNG, JPEG and TIFF pictures."""
