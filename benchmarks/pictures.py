@@ -13,24 +13,38 @@ from tests.runs import ugac_med
 from tests.scenes import errors, read_all, write_scenes
 
 SHOWN, SIDE = 3, 96
+SEEDS, STEPS = (0, 1, 2), 1000
+DIRECTIONS = {"a_to_b": ("testA", "testB"), "b_to_a": ("testB", "testA")}
+TRAININGS = {
+    "defaults": {"max_steps": STEPS},
+    "start_alone": {"max_steps": 1},
+    "no_start": {"max_steps": STEPS, "recipes::ugac::colour_start": 0},
+}
 
 
 def main(folder: Path, options: list[str]) -> None:
-    data, run = write_scenes(folder / "scenes", train=40, test=20), folder / "run"
-    if ugac_med("train", *options, medium="pictures", dataset_dir=data, output_dir=run):
-        sys.exit(1)
-    rows = []
-    print("Mean absolute error, in levels of 255")
-    for direction, source, target in (("a_to_b", "testA", "testB"), ("b_to_a", "testB", "testA")):
-        ugac_med("translate", data, folder / direction, model=run, direction=direction)
-        stacks = [
-            read_all(data / source),
-            read_all(folder / direction / source),
-            read_all(data / target),
-        ]
-        print(direction, {name: round(value, 1) for name, value in errors(*stacks).items()})
+    data = write_scenes(folder / "scenes", train=40, test=20)
+    lines = ["Mean absolute error, in levels of 255"]
+    for name, settings in TRAININGS.items():
+        for seed in SEEDS:
+            run = folder / f"{name}_{seed}"
+            places = {"dataset_dir": data, "output_dir": run}
+            if ugac_med("train", *options, medium="pictures", seed=seed, **places, **settings):
+                sys.exit(1)
+            lines.append(f"{run.name}: {score(run, data)}")
+    print(*lines, sep="\n")
+
+
+def score(run: Path, data: Path) -> dict[str, dict[str, float]]:
+    """It also leaves a picture of some scenes in the run's folder."""
+    scores, rows = {}, []
+    for direction, (source, target) in DIRECTIONS.items():
+        ugac_med("translate", data, run / direction, model=run, direction=direction)
+        stacks = [*map(read_all, (data / source, run / direction / source, data / target))]
+        scores[direction] = {name: round(value, 1) for name, value in errors(*stacks).items()}
         rows.append(np.hstack([each[n][:SIDE, :SIDE] for n in range(SHOWN) for each in stacks]))
-    Image.fromarray(np.vstack(rows)).save(folder / "input-translation-truth.png")
+    Image.fromarray(np.vstack(rows)).save(run / "input-translation-truth.png")
+    return scores
 
 
 if __name__ == "__main__":

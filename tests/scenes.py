@@ -12,10 +12,8 @@ MAP_COLOURS = np.array([(235, 230, 215), (130, 185, 250), (250, 190, 70), (110, 
 GRAIN = 12
 
 
-def scene(
-    number: int, width: int, height: int, built: bool = True
-) -> tuple[np.ndarray, np.ndarray]:
-    """The photo and the map, each (H, W, 3) of 8 bits. Unless `built`, land and water alone."""
+def scene(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The photo and the map, each (H, W, 3) of 8 bits."""
     random = np.random.default_rng(number)
 
     def field(sigma: float) -> np.ndarray:
@@ -23,7 +21,7 @@ def scene(
         return (values - values.mean()) / values.std()
 
     water = (field(9) > 0.8).astype(np.uint8)
-    plan = Image.fromarray(water.copy())
+    plan = Image.fromarray(water)
     draw = ImageDraw.Draw(plan)
     for _ in range(max(width * height // 1200, 1)):
         corner = random.integers((width, height))
@@ -35,17 +33,17 @@ def scene(
         )
         ends = [0, left, width, right] if random.random() < 0.5 else [top, 0, bottom, height]
         draw.line(ends, fill=2, width=5)
-    kinds = np.asarray(plan) if built else water
+    kinds = np.asarray(plan)
     photo = PHOTO_COLOURS[kinds] * (1 + 0.08 * field(12))[..., None]
     photo += (0.5 * GRAIN * field(0.8))[..., None]
     return photo.clip(0, 255).astype(np.uint8), MAP_COLOURS[kinds].astype(np.uint8)
 
 
-def write_scenes(root: Path, train: int, test: int, built: bool = True) -> Path:
+def write_scenes(root: Path, train: int, test: int) -> Path:
     """CycleGAN's layout. No scene is in both training folders, and the test folders are pairs."""
     for number in range(2 * train + test):
         width, height = np.random.default_rng([number, 1]).integers(96, 161, 2)
-        photo, chart = scene(number, int(width), int(height), built)
+        photo, chart = scene(number, int(width), int(height))
         if number < 2 * train:
             parts = {"trainB": chart} if number % 2 else {"trainA": photo}
         else:

@@ -1,11 +1,13 @@
 """What a release wrote must open in every later one. Never write these files again."""
 
+import shutil
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 
+from tests.runs import SMALL, ugac_med
 from ugac_med import Translator
 from ugac_med.training.checkpoint import Checkpoint
 
@@ -26,3 +28,11 @@ def test_a_checkpoint_of_format_1_opens_whole():
     assert checkpoint.settings["generator.widths"] == [8, 8]
     assert len(checkpoint.digests) == 20
     assert checkpoint.learner["generator_optimizer"]["state"][0]["step"] == 60
+
+
+def test_the_command_that_made_a_checkpoint_of_format_1_still_takes_it(tmp_path, capsys):
+    """Its simulated voxels may round otherwise here, so the scans need not be taken for its own."""
+    run = shutil.copytree(RUN, tmp_path / "run")
+    for seed, refused in ((0, False), (1, True)):
+        ugac_med("train", output_dir=run, max_steps=60, seed=seed, **SMALL)
+        assert ("other settings" in capsys.readouterr().err) == refused

@@ -46,9 +46,9 @@ def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
         pair = Pair.of(simulate_head(50, source), simulate_head(50, target))
         result = Translator.load(tmp_path, f"{source}_to_{target}").translate_volume(pair.source)
         ours, copy = scores(pair, result.volumes), scores(pair, {"translation": pair.source})
-        assert ours["psnr"] > copy["psnr"] + 1.5
+        assert ours["psnr"] > copy["psnr"] + 3
         assert ours["ssim"] > copy["ssim"] + 0.2
-        assert ours["cover90"] > 0.65  # so short a training falls short of 0.9
+        assert ours["cover90"] > 0.7  # so short a training falls short of 0.9
         assert result.trust == "review"
         assert any("simulated" in warning for warning in result.warnings)
 

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 
 import imagecodecs
 import numpy as np
@@ -14,6 +12,7 @@ from mlflow import MlflowClient
 from PIL import ExifTags, Image
 from scipy.special import gamma
 
+from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
 from ugac_med.compute.hardware import Hardware
@@ -32,6 +31,7 @@ SMALL = {
     "reviews": 1,
     "precision": "float32",
 }
+BRIEF = {"max_steps": 4, "recipes::ugac::colour_start": 2}
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +45,13 @@ def train(tracking_uri):
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
-    return write_scenes(tmp_path_factory.mktemp("scenes"), train=12, test=2, built=False)
+    return write_scenes(tmp_path_factory.mktemp("scenes"), train=24, test=2)
 
 
 @pytest.fixture(scope="module")
 def learnt(scenes, train, tmp_path_factory):
     run = tmp_path_factory.mktemp("learnt")
-    assert train(scenes, run, max_steps=250, **{"recipes::ugac::learning_rate": 0.001}) == 0
+    assert train(scenes, run, max_steps=250) == 0
     return run
 
 
@@ -71,7 +71,7 @@ def mixed(tmp_path_factory):
 @pytest.fixture(scope="module")
 def mixed_run(mixed, train, tmp_path_factory):
     run = tmp_path_factory.mktemp("mixed_run")
-    assert train(mixed, run, max_steps=4) == 0
+    assert train(mixed, run, **BRIEF) == 0
     return run
 
 
@@ -85,26 +85,19 @@ def error_line(capsys):
 
 
 @pytest.mark.parametrize(("source", "target"), ["AB", "BA"])
-def test_it_learns_without_pairs(source, target, scenes, learnt, tmp_path):
-    """Which colour goes to which ground takes longer to settle. The benchmark scores that."""
-    there, back = f"{source}_to_{target}".lower(), f"{target}_to_{source}".lower()
-    made = tmp_path / f"test{source}"
-    assert ugac_med("translate", scenes, tmp_path, model=learnt, direction=there) == 0
+def test_it_learns_a_known_mapping_without_pairs(source, target, scenes, learnt, tmp_path):
+    direction = f"{source}_to_{target}".lower()
+    assert ugac_med("translate", scenes, tmp_path, model=learnt, direction=direction) == 0
     assert items(tmp_path)[f"test{target}"]["status"] == "skipped"
-    for path in made.glob("*.png"):
-        assert ugac_med("translate", path, tmp_path / "back", model=learnt, direction=back) == 0
     inputs, truths = (read_all(scenes / f"test{domain}") for domain in (source, target))
-    one_way = errors(inputs, read_all(made), truths)
-    round_trip = errors(inputs, read_all(tmp_path / "back"), inputs)
-    assert one_way["model"] < one_way["copy"] / 3
-    # The domain's mean colour would pass that. This needs a translation that carries the scene.
-    assert round_trip["model"] < round_trip["flat"]
+    found = errors(inputs, read_all(tmp_path / f"test{source}"), truths)
+    assert found["model"] < 0.85 * found["flat"] < found["copy"]
 
 
 def test_a_batch_accounts_for_all_and_resumes(learnt, tmp_path, capsys):
     source, out = tmp_path / "in", tmp_path / "in" / "out"
     source.mkdir()
-    image = Image.fromarray(scene(0, 61, 40, built=False)[0])
+    image = Image.fromarray(scene(0, 61, 40)[0])
     exif = image.getexif()
     exif.update({ExifTags.Base.Orientation: 6, ExifTags.Base.Artist: "Meier"})
     image.save(source / "a.jpg", exif=exif)
@@ -173,13 +166,13 @@ def test_a_stopped_training_resumes_exactly(mixed, mixed_run, train, tmp_path, m
     data, run = shutil.copytree(mixed, tmp_path / "data"), tmp_path / "run"
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "step", stopping)
-        assert train(data, run, max_steps=4, checkpoint_seconds=0) == 130
+        assert train(data, run, checkpoint_seconds=0, **BRIEF) == 130
     assert (Checkpoint.load(run).step, is_grey) == (2, [True, False])
     Image.new("RGB", (9, 9), "red").save(data / "trainA" / "new.png")
-    assert train(data, run, max_steps=4) == 2
+    assert train(data, run, **BRIEF) == 2
     assert "trainA/new.png (a training) is new" in capsys.readouterr().err
     (data / "trainA" / "new.png").unlink()
-    assert train(data, run, max_steps=4) == 0
+    assert train(data, run, **BRIEF) == 0
     assert same_weights(run, mixed_run)
 
 
@@ -227,6 +220,7 @@ def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsy
         (("translate", scenes, out, *model, "--dicom"), "no DICOM"),
         (("train", "--dataset_dir", scenes, "--output_dir", out), "--medium pictures"),
         (("train", "--medium", "pictures", "--dataset_dir", heads), "trainA"),
+        (("train", "--recipes::anchored::colour_start", 5), "no colours to match"),
         (("train", "--medium", "films"), "Use pictures"),
     ]:
         assert ugac_med(*words) == 2
@@ -254,16 +248,16 @@ def test_both_bundles_have_the_same_options(name):
     }
 
 
-def test_monai_runs_the_papers_set_up_on_pictures(scenes, tracking_uri, tmp_path):
-    def run(action, config, **options):
+def test_monai_runs_the_papers_set_up_on_pictures(scenes, tracking_uri, tmp_path, monkeypatch):
+    def run(config, **options):
+        """With no id: each config names its default."""
         words = flags({"config_file": config, "dataset_dir": scenes, **options})
-        subprocess.run(
-            [sys.executable, "-m", "monai.bundle", "run", action, *words], cwd=tmp_path, check=True
-        )
+        assert monai_bundle("run", *words) == 0
 
+    monkeypatch.chdir(tmp_path)
     configs = [str(PICTURES / "train.json"), str(PAPER)]
-    run("training", configs, max_steps=2, tracking_uri=tracking_uri, **SMALL)
-    run("run", PICTURES / "inference.json", output_dir="out")
+    run(configs, max_steps=2, tracking_uri=tracking_uri, **SMALL)
+    run(PICTURES / "inference.json", output_dir="out")
     assert len(read_all(tmp_path / "out" / "testA")) == 2
     settings = Checkpoint.load(tmp_path / "runs" / "pictures").settings
     assert (settings["recipes.ugac.cycle"], settings["generator.cascade"]) == (10, 2)

@@ -1,10 +1,11 @@
-"""The patch discriminator and its least-squares loss."""
+"""The patch discriminators and their least-squares loss."""
 
 from itertools import pairwise
 
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ugac_med.model.generator import LEAK
+from ugac_med.model.generator import CENTRE, LEAK
 
 
 class PatchDiscriminator(nn.Sequential):
@@ -19,6 +20,30 @@ class PatchDiscriminator(nn.Sequential):
             self.append(nn.Conv2d(inputs, outputs, 4, stride=2, padding=1))
             self.append(nn.LeakyReLU(LEAK, inplace=True))
         self.append(nn.Conv2d(widths[-1], 1, 3, padding=1))
+
+
+class PictureDiscriminator(PatchDiscriminator):
+    """For pictures, where no anchors help and it alone must say what the other domain is like.
+
+    Args:
+        blur: the side of a box filter on its input. No generator can draw a pixel-sharp edge,
+            so that alone would give each translation away, whatever its colours and shapes.
+    """
+
+    def __init__(
+        self, widths: tuple[int, ...] = (24, 48, 48), channels: int = 3, blur: int = 3
+    ) -> None:
+        super().__init__(widths, channels)
+        if blur < 1:
+            raise ValueError("blur must be at least 1")
+        self.blur = blur
+        # With PyTorch's smaller weights, the colours have settled by the time it has a say.
+        for layer in list(self)[:-1]:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, LEAK)
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        return super().forward(functional.avg_pool2d(pictures - CENTRE, self.blur, stride=1))
 
 
 def least_squares(scores: Tensor, *, real: bool) -> Tensor:

@@ -11,6 +11,8 @@ from ugac_med.stored import tensor_file
 FORMAT = 1
 FILE_NAME = "checkpoint.pt"
 NAMES_SHOWN = 5
+# Settings that a checkpoint may be too old to have, with the value that does what was done then.
+LATER_SETTINGS = {"recipes.{recipe}.colour_start": 0}
 
 
 @dataclass
@@ -43,7 +45,12 @@ class Checkpoint:
     @classmethod
     def load(cls, run: Path) -> "Checkpoint | None":
         path = run / FILE_NAME
-        return cls(**tensor_file.load(path, "checkpoint", FORMAT)) if path.exists() else None
+        if not path.exists():
+            return None
+        checkpoint = cls(**tensor_file.load(path, "checkpoint", FORMAT))
+        for key, value in LATER_SETTINGS.items():
+            checkpoint.settings.setdefault(key.format_map(checkpoint.settings), value)
+        return checkpoint
 
     def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:
         changes = [

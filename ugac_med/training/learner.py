@@ -44,7 +44,9 @@ class Learner:
         self.generator_optimizer = optimizer(self.generators.parameters())
         self.discriminator_optimizer = optimizer(self.discriminators.parameters())
         self._generator_pass = ranks.averaging_gradients(self.generators, self._translate)
-        self._discriminator_pass = ranks.averaging_gradients(self.discriminators, self._judge)
+        self._discriminator_pass = ranks.averaging_gradients(
+            self.discriminators, self.discriminator_losses
+        )
 
     def step(
         self, batch: Sequence[Patches], number: int, progress: float
@@ -74,6 +76,18 @@ class Learner:
                 direction["mean_shape"] = outcome.errors.shape.detach().mean()
         return figures
 
+    def discriminator_losses(
+        self, real: Sequence[Tensor], translations: Sequence[Tensor]
+    ) -> Tensor:
+        """Of each direction. Both arguments are in the order of the source domains."""
+        losses = []
+        for source, target in DIRECTIONS:
+            images = torch.cat([real[target], translations[source]])
+            with self.objective.hardware.autocast():
+                true, fake = self.discriminators[target](images).chunk(2)
+            losses.append((least_squares(true, real=True) + least_squares(fake, real=False)) / 2)
+        return torch.stack(losses)
+
     def is_finite(self) -> bool:
         networks = (self.generators, self.discriminators, self.averaged)
         weights = [weight for network in networks for weight in network.parameters()]
@@ -97,15 +111,6 @@ class Learner:
                 self.objective(batch[source], there, back, judge, round_trip=round_trip)
             )
         return torch.stack([self.objective.total(each.losses) for each in outcomes]).sum(), outcomes
-
-    def _judge(self, real: Sequence[Tensor], translations: Sequence[Tensor]) -> Tensor:
-        losses = []
-        for source, target in DIRECTIONS:
-            images = torch.cat([real[target], translations[source]])
-            with self.objective.hardware.autocast():
-                true, fake = self.discriminators[target](images).chunk(2)
-            losses.append((least_squares(true, real=True) + least_squares(fake, real=False)) / 2)
-        return torch.stack(losses)
 
     def _parts(self) -> dict[str, nn.Module | Optimizer]:
         return {

@@ -7,6 +7,7 @@ from pydantic import (
     ConfigDict,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -28,6 +29,8 @@ class Recipe(BaseModel):
             that is shorter.
         registrations: when anchors are made. The first are affine, the later ones deformable.
         steps_between_registrations: the least. The generators must learn enough to guide the next.
+        colour_start: for pictures, the steps in which the generators learn a linear map of colours
+            before the training. With 0 they start from random weights.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -46,6 +49,7 @@ class Recipe(BaseModel):
     opening_steps: PositiveInt = 3600
     registrations: tuple[Progress, ...] = ()
     steps_between_registrations: PositiveInt = 300
+    colour_start: NonNegativeInt = 0
 
     @property
     def anchored(self) -> bool:

@@ -28,6 +28,7 @@ from ugac_med.stored.model_file import FILE_NAME, Model
 from ugac_med.training.anchors import Anchors
 from ugac_med.training.budget import Budget
 from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.training.colour_start import start_from_colours
 from ugac_med.training.learner import Learner
 from ugac_med.training.monitor import Monitor
 from ugac_med.training.ranges import signals_seen
@@ -77,6 +78,8 @@ class UgacTrainer(Trainer):
         self.examples: list[Sequence[Example]] = [OnDemand(Example, h) for h in cohort.heads]
         if checkpoint.learner:
             learner.load_state_dict(checkpoint.learner)
+        elif self.recipe.colour_start:
+            start_from_colours(learner, self.examples, patches, run.seed, run.ranks)
         if checkpoint.anchors:
             self.examples = anchors.examples(checkpoint.anchors)
         self._seen: list[dict[str, float]] = []

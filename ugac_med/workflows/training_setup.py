@@ -117,6 +117,8 @@ def make_learner(bundle: Bundle, options: Options, ranks: Ranks) -> Learner:
     recipe = bundle.options(Recipe, f"recipes::{options.recipe}")
     if recipe.anchored and bundle.for_pictures:
         raise UserError("Pictures cannot be registered. Use a recipe without registrations.")
+    if recipe.colour_start and not bundle.for_pictures:
+        raise UserError("Scans have no colours to match. Leave colour_start out of the recipe.")
     objective = Objective(
         recipe,
         bundle["augmentation"],
