@@ -81,3 +81,12 @@ def test_every_command_and_option_is_in_the_manual(capsys):
 def test_every_public_name_is_in_the_manual():
     for name in package.__all__:
         assert f"`{getattr(package, name).__name__}`" in page("python-api.md")
+
+
+def test_the_architecture_names_every_package_and_no_missing_file():
+    source = REPOSITORY / "ugac_med"
+    named = set(re.findall(r"`([\w/*]+(?:\.py|/))`", page("architecture.md")))
+    assert {f"{path.parent.name}/" for path in source.glob("*/__init__.py")} <= named
+    assert {path.name for path in source.glob("[!_]*.py")} <= named
+    for name in named - {"bundles/", "data_specs/"}:
+        assert any(source.rglob(name.rstrip("/"))), name

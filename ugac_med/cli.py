@@ -118,16 +118,9 @@ def _parser() -> _Parser:
 def _add_bundle_options(add: Any) -> None:
     add("--device", help="auto (default), cpu or cuda")
     add("--precision", help="auto (default), float32 or bfloat16")
-    add("--config_file", type=_overlay, action="append", help="an overlay on the shipped bundle")
-
-
-def _overlay(name: str) -> Path:
-    """The shipped overlays keep their names, such as bundles/paper.json, in any folder."""
-    path = Path(name).expanduser()
-    if path.is_relative_to("bundles") and not path.exists():
-        installed = shipped.BUNDLES / path.relative_to("bundles")
-        return installed if installed.exists() else path
-    return path
+    add(
+        "--config_file", type=shipped.find, action="append", help="an overlay on the shipped bundle"
+    )
 
 
 def _overrides(words: list[str]) -> dict[str, Any]:

@@ -4,16 +4,16 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from tests.data.builders import REPOSITORY
 from tests.runs import ugac_med, write_heads
 from ugac_med.data.simulation import simulate_head
 
 
-def test_mr_to_ct_gives_hounsfield_units(tracking_uri, tmp_path):
+def test_mr_to_ct_gives_hounsfield_units(tracking_uri, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # a shipped spec keeps its name in any folder
     data = write_heads(tmp_path / "data", t1=(0, 1, 2), ct=(3, 4, 5))
     (data / "t1").rename(data / "mr")
     run, out = tmp_path / "run", tmp_path / "out"
-    options = {"data_spec": REPOSITORY / "data_specs/mr_ct.yaml", "dataset_dir": data}
+    options = {"data_spec": "data_specs/mr_ct.yaml", "dataset_dir": data}
     options |= {"generator::widths": "[16,24]", "patches::size": 32, "reviews": 1}
     options |= {"recipes::anchored::registrations": "[0,0.2]", "tracking_uri": tracking_uri}
     assert ugac_med("train", max_steps=500, output_dir=run, **options) == 0

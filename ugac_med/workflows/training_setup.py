@@ -10,6 +10,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
+from ugac_med import shipped
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import RandomPatches
@@ -143,7 +144,7 @@ def _sources(bundle: Bundle, options: Options) -> Sources:
         return find_picture_sources(root)
     scans = bundle.options(ScanOptions)
     if scans.data_spec:
-        return find_sources(read_spec(scans.data_spec.expanduser(), root))
+        return find_sources(read_spec(shipped.find(scans.data_spec), root))
     if root and layout_folders(root) and not any((root / d).exists() for d in scans.domains):
         raise UserError(
             f"{root} is laid out for pictures. Use bundles/pictures/train.json, "

@@ -1,0 +1,1 @@
+"""Installed as ugac_med.data_specs, so that the specs travel with the package."""
