@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MODEL = "a training run, an exported bundle, or shipped"
 DIRECTION = "such as t2_to_t1 (default: from the model's first domain)"
+PICTURES = "For photographs or maps in trainA/ and trainB/, add --medium pictures. "
 OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dropout 0.2."
 
 
@@ -71,7 +72,7 @@ def _parser() -> _Parser:
     add("--direction", help=DIRECTION)
     add("--select", help="contrast (default) or all")
 
-    add = command(_train, "train on unpaired scans, or resume a training", OVERRIDES)
+    add = command(_train, "train on unpaired scans, or resume a training", PICTURES + OVERRIDES)
     add("--dataset_dir", metavar="DIR", help="holds t1/ and t2/ (default: simulated heads)")
     add("--data_spec", metavar="FILE", help="says which scans make each domain")
     add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
