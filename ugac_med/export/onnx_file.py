@@ -22,9 +22,7 @@ TOLERANCE = 1e-3  # inputs and outputs lie between 0 and about 2
 
 def check_installed() -> None:
     if missing := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
-        raise UserError(
-            f"--onnx needs {' and '.join(missing)}. Run pip install '.[onnx]' in ugac-med's clone."
-        )
+        raise UserError(f"--onnx needs the extra [onnx]. Run: pip install {' '.join(missing)}")
 
 
 def write_onnx(network: nn.Module, tensors: Tensors, path: Path) -> None:
