@@ -41,7 +41,8 @@ def test_a_field_of_view_that_no_head_has_is_refused(spacing):
 
 @pytest.mark.parametrize("contrast", ["t1", "t2"])
 def test_the_mask_is_the_filled_head(contrast):
-    truth = ndimage.binary_fill_holes(simulated(0, "t1").voxels > 250, axes=(0, 1))
+    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
+    truth = ndimage.binary_fill_holes(simulated(0, "t1").voxels > 250, in_plane)
     mask = head_mask(simulated(0, contrast).voxels)
     assert 2 * (mask & truth).sum() / (mask.sum() + truth.sum()) > 0.94
 
