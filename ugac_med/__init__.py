@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["ScanError", "Translation", "Translator", "UserError"]
 
-# onnxruntime reports to its maker unless this is set before anything imports it.
+# Both report to their makers unless told not to. That is done here, since MONAI imports them too.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 

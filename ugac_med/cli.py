@@ -69,7 +69,7 @@ def _parser() -> _Parser:
 
     add = command(_inspect, "list what is there, what would be used, and why not the rest")
     add("source", metavar="IN", type=Path)
-    add("--direction", help=DIRECTION)
+    add("--direction", help="its first domain is looked for (default: the shipped model's)")
     add("--select", help="contrast (default) or all")
 
     add = command(_train, "train on unpaired scans, or resume a training", PICTURES + OVERRIDES)

@@ -11,6 +11,7 @@ from tests.evaluation.heads import head, honest_outputs, save, slab, stored_as
 from ugac_med.errors import ScanError
 from ugac_med.evaluation.measure import COPY, FLAT, measure, measure_floors, scores
 from ugac_med.evaluation.pairs import Pair
+from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.evaluation.results import bootstrap
 from ugac_med.evaluation.uncertainty import NOMINAL
 from ugac_med.volume import Volume
@@ -161,3 +162,22 @@ def test_what_lies_beyond_a_window_is_no_error():
     assert (
         scores(pair, {"translation": real.with_voxels(real.voxels.clip(-100, 200))})["mae"] < 1e-6
     )
+
+
+def test_a_copy_in_the_same_units_is_a_perfect_floor():
+    scan = head(0, "ct")
+    assert measure_floors(Pair.of(scan, scan, "ct", (-160, 240)))[COPY].scores["mae_units"] < 1e-3
+
+
+def test_stability_does_not_hang_on_where_a_scale_has_its_zero():
+    def assim(zero):
+        real = slab(0, "ct").with_voxels(slab(0, "ct").voxels + zero)
+        pair = Pair.of(slab(0, "t1"), real, "ct", (zero - 1000, zero + 1500))
+        shifts = iter((0, -30, -30, -30))
+
+        def translate(_):
+            return {"translation": real.with_voxels(real.voxels + next(shifts))}
+
+        return measure(pair, translate, [PERTURBATIONS["gaussian"]]).scores["assim_gaussian"]
+
+    assert assim(0) == pytest.approx(assim(1000), abs=1e-3)

@@ -81,10 +81,7 @@ def test_telemetry_is_off_unless_the_user_chose(chosen):
     name = "MLFLOW_DISABLE_TELEMETRY"
     environment = {k: v for k, v in os.environ.items() if k != name}
     environment |= {name: chosen} if chosen else {}
-    # The import of MLflow is stopped, to see the setting just as it would.
-    script = (
-        "import os, sys\nsys.modules['mlflow'] = None\n"
-        f"try: import ugac_med.tracking\nexcept ImportError: print(os.environ['{name}'])"
-    )
+    # The package itself must set it: any of its modules may import MLflow, by way of MONAI.
+    script = f"import os, ugac_med; print(os.environ['{name}'])"
     seen = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
     assert seen.strip() == (chosen or "true")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import imagecodecs
 import numpy as np
@@ -174,6 +175,12 @@ def test_a_stopped_training_resumes_exactly(mixed, mixed_run, train, tmp_path, m
     (data / "trainA" / "new.png").unlink()
     assert train(data, run, **BRIEF) == 0
     assert same_weights(run, mixed_run)
+
+
+def test_a_full_gpu_in_the_start_is_one_line(mixed, train, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Generator, "forward", Mock(side_effect=torch.OutOfMemoryError))
+    assert train(mixed, tmp_path, **BRIEF) == 2
+    assert "Lower --patches::count" in capsys.readouterr().err.splitlines()[-1]
 
 
 def test_all_broken_training_pictures_are_named_at_once(mixed, train, tmp_path, capsys):

@@ -49,8 +49,13 @@ def scores(pair: Pair, volumes: Mapping[str, Volume]) -> Scores:
 
 def measure_floors(pair: Pair) -> dict[str, Measurement]:
     """What a model gets for nothing."""
-    images = {COPY: pair.scaled_source, FLAT: pair.head.astype(np.float32)}
-    return {name: Measurement(_accuracy(x, pair)) for name, x in images.items()}
+    copies = [pair.scaled_source]
+    if pair.units:  # the source may have the same units, as with two CT scanners
+        clipped = pair.source.voxels.clip(pair.units.low, pair.units.high)
+        copies.append(pair.scaled(pair.source.with_voxels(clipped))[0])
+    copy = min((_accuracy(image, pair) for image in copies), key=lambda each: each["mae"])
+    flat = _accuracy(pair.head.astype(np.float32), pair)
+    return {COPY: Measurement(copy), FLAT: Measurement(flat)}
 
 
 def measure(
@@ -65,12 +70,13 @@ def measure(
         _add_uncertainty(result, Errors.of(pair, clean))
         result.pictures["uncertainty"] = pair.picture(pair.cut(clean["uncertainty"])) / unit
     peak = peak_of(image, pair.head)
-    before = pair.cut(clean["translation"]) / (unit * peak)
+    black = pair.units.low if pair.units else 0.0
+    before = (pair.cut(clean["translation"]) - black) / (unit * peak)
 
     def under(volumes: Mapping[str, Volume]) -> Scores:
         truth = accuracy(pair.scaled(volumes["translation"])[0], pair.real, pair.head)
         # In the clean output's unit, not its own: a change in brightness is a change.
-        after = pair.cut(volumes["translation"]) / (unit * peak)
+        after = (pair.cut(volumes["translation"]) - black) / (unit * peak)
         row = {
             "psnr": truth["psnr"],
             "ssim": truth["ssim"],

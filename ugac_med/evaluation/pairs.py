@@ -27,9 +27,10 @@ _IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
 
 
 class Units(NamedTuple):
-    """A calibrated scale, such as Hounsfield's: its window's low end, and the head's mean above."""
+    """A calibrated scale, such as Hounsfield's: its window, and the head's mean above `low`."""
 
     low: float
+    high: float
     mean: float
 
 
@@ -83,7 +84,7 @@ class Pair:
         (extent,) = ndimage.find_objects(head.view(np.uint8))
         box = (extent[0], *(slice(max(s.start - MARGIN, 0), s.stop + MARGIN) for s in extent[1:]))
         mean = float(real[head].mean())
-        units = Units(window[0], mean) if window else None
+        units = Units(*window, mean) if window else None
         return cls(source, head[box].copy(), real[box] / mean, box, registered, units)
 
     def cut(self, volume: Volume) -> np.ndarray:

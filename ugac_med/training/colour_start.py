@@ -4,6 +4,7 @@ From random weights, the cycle loss soon holds on to whichever colours they happ
 the discriminators cannot undo that.
 """
 
+import logging
 from collections.abc import Sequence
 
 import torch
@@ -13,6 +14,8 @@ from ugac_med.compute.ranks import Ranks
 from ugac_med.data.colour_matching import ColourMap, match_colours, neighbourhoods
 from ugac_med.data.patches import Example, RandomPatches
 from ugac_med.training.learner import Learner
+
+logger = logging.getLogger(__name__)
 
 BATCHES_TO_MATCH = 64
 LEARNING_RATE = 2e-3
@@ -28,6 +31,7 @@ def start_from_colours(
     """`examples` are those of each domain. All ranks end with the weights of the first."""
     networks = nn.ModuleList([learner.generators, learner.discriminators])
     if ranks.first:
+        logger.info("Matching the colours of the two domains, to start from.")
         torch.manual_seed(seed)
         patches.set_random_state(seed)
         clouds = (

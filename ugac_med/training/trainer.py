@@ -79,7 +79,8 @@ class UgacTrainer(Trainer):
         if checkpoint.learner:
             learner.load_state_dict(checkpoint.learner)
         elif self.recipe.colour_start:
-            start_from_colours(learner, self.examples, patches, run.seed, run.ranks)
+            with _explaining_full_gpu(patches):
+                start_from_colours(learner, self.examples, patches, run.seed, run.ranks)
         if checkpoint.anchors:
             self.examples = anchors.examples(checkpoint.anchors)
         self._seen: list[dict[str, float]] = []
@@ -121,13 +122,8 @@ class UgacTrainer(Trainer):
             for examples in self.examples
         ]
         drawn = time.perf_counter()
-        try:
+        with _explaining_full_gpu(self.patches):
             figures = self.learner.step(batch, number, progress)
-        except torch.OutOfMemoryError as error:
-            raise UserError(
-                f"The GPU ran out of memory. Lower --patches::count (now {self.patches.count}) "
-                "or --patches::size, and start again with another --output_dir."
-            ) from error
         if self.monitor:
             self.monitor.record(figures, drawn - started, time.perf_counter() - drawn)
         self.checkpoint.step = number + 1
@@ -246,6 +242,17 @@ class UgacTrainer(Trainer):
                 f"The loss was no longer finite by step {self.checkpoint.step}. The last good "
                 f"weights are kept in {self.plan.folder}. Start a run with a lower learning_rate."
             )
+
+
+@contextmanager
+def _explaining_full_gpu(patches: RandomPatches) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            f"The GPU ran out of memory. Lower --patches::count (now {patches.count}) "
+            "or --patches::size, and start again with another --output_dir."
+        ) from error
 
 
 @contextmanager

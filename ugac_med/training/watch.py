@@ -26,7 +26,7 @@ COPY_DIFFERENCE = 0.1  # of the spread within the picture
 
 WARNINGS = {
     "collapse": "the output has collapsed to a nearly constant image",
-    "copy": "the output is nearly a copy of the input, which is right only if both domains look alike",
+    "copy": "the output is nearly a copy of the input, which suits only domains that look alike",
     "inverted": "the contrast is inverted: what is bright in real scans comes out dark",
 }
 

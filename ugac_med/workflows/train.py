@@ -62,8 +62,9 @@ def _run(
             if ranks.first:
                 tracker = stack.enter_context(_tracking(options, run, checkpoint, hardware))
                 monitor = Monitor(cohort, model, tracker, hardware, folder.path / "pictures")
+        trainer = UgacTrainer(run, checkpoint, learner, cohort, setup.patches, anchors, monitor)
         try:
-            UgacTrainer(run, checkpoint, learner, cohort, setup.patches, anchors, monitor).run()
+            trainer.run()
         except KeyboardInterrupt:
             logger.info("Saved at step %d. The same command again resumes.", checkpoint.step)
             raise
