@@ -1,6 +1,8 @@
-"""MONAI's command in this process: starting another takes 10 s."""
+"""MONAI's command, without the 10 s that a new process takes to import it."""
 
 import logging
+import multiprocessing
+import os
 import runpy
 import sys
 from contextlib import contextmanager
@@ -22,3 +24,17 @@ def monai_bundle(*words):
         except SystemExit as stop:
             return stop.code
     return 0
+
+
+def start_monai_bundle(log, *words):
+    """A process that can be killed, forked from one that has done the imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["ugac_med.workflows.train"])
+    process = context.Process(target=_run_into, args=(log, words))
+    process.start()
+    return process
+
+
+def _run_into(log, words):
+    os.dup2(os.open(log, os.O_WRONLY), 2)
+    sys.exit(monai_bundle(*words))

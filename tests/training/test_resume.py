@@ -1,12 +1,14 @@
+import os
 import shutil
 import signal
-import subprocess
 import time
+from tempfile import NamedTemporaryFile
 
 import pytest
 from filelock import FileLock
 from mlflow import MlflowClient
 
+from tests.monai_command import start_monai_bundle
 from tests.runs import SMALL, bundle_command, same_weights, ugac_med, write_heads
 from ugac_med.stored.model_file import Model
 from ugac_med.training.checkpoint import Checkpoint
@@ -32,12 +34,15 @@ def unbroken(plan, tmp_path_factory):
 
 
 def stop_when(reached, stop_signal, **options):
-    process = subprocess.Popen(bundle_command("training", **options), stderr=subprocess.PIPE)
-    while not reached():
-        assert process.poll() is None, process.stderr.read()
-        time.sleep(0.005)
-    process.send_signal(stop_signal)
-    return process.communicate()[1].decode(), process.returncode
+    """The log and the exit status of MONAI's command, in a process of its own."""
+    with NamedTemporaryFile("r") as log:
+        process = start_monai_bundle(log.name, *bundle_command("training", **options)[3:])
+        while not reached():
+            assert process.is_alive(), log.read()
+            time.sleep(0.005)
+        os.kill(process.pid, stop_signal)
+        process.join()
+        return log.read(), process.exitcode
 
 
 def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbroken, tmp_path):
