@@ -1,4 +1,4 @@
-"""What a bundle says about a training, checked and built. No scan is read yet."""
+"""What a bundle says about a training, checked and built, and the data that it names."""
 
 import logging
 from dataclasses import dataclass
