@@ -37,6 +37,7 @@ class StandIn:
             volumes={kind: volume.with_voxels(voxels) for kind, voxels in made.items()},
             warnings=("It looks odd.",) if self.trust == "review" else (),
             trust=self.trust,
+            expected_error=0.25,
         )
 
 

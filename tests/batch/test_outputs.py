@@ -47,8 +47,9 @@ def test_folders_are_mirrored(source, out, capsys):
         "status": "done",
         "reason": None,
         "outputs": {kind: f"a/b/head_{kind}.nii.gz" for kind in KINDS},
-        "warnings": ["Its contrast went unchecked: no header or BIDS name says whether it is T1."],
+        "warnings": ["Not checked: its contrast, as no header or BIDS name says whether it is T1."],
         "trust": "ok",
+        "expected_error": 0.25,
         "sidecar": "a/b/head.json",
     }
     assert dicom["input"] == "c/001.dcm"
@@ -216,6 +217,7 @@ def test_one_bad_scan_never_stops_the_rest(error, reason, source, out, capsys):
     assert (status, a["status"], a["reason"], a["outputs"]) == (1, "failed", reason, {})
     assert b["reason"].endswith("See b/005.dcm.")
     assert (c["status"], c["trust"]) == ("done", "review")
+    assert (a["trust"], a["expected_error"]) == (None, None)
     printed = capsys.readouterr().out
     assert f"failed: a\\x1b[2J.nii: {reason}" in printed
     assert "review: c.nii" in printed

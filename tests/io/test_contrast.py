@@ -73,6 +73,7 @@ def test_what_cannot_be_checked_is_used_with_a_warning(tmp_path):
     [scan] = find_scans(tmp_path)
     choice = choose(scan, "t1")
     assert choice.use
-    assert "unchecked" in choice.warning
+    assert not choice.warning.startswith("Not checked")  # the name speaks against it
+    assert choose(scan, "t2").warning.startswith("Not checked")
     assert "file name suggests T2" in choice.warning
     assert "no rule describes 'site_a'" in choose(scan, "site_a").warning

@@ -47,4 +47,5 @@ class Doubter(StandIn):
             volumes={kind: volume.with_voxels(made[kind]) for kind in self.kinds},
             warnings=("It is too dim.",) * bool(dim),
             trust="review" if dim else "ok",
+            expected_error=None,
         )

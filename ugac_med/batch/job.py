@@ -80,6 +80,7 @@ class Job:
                 sizes={kind: _size(path) for kind, path in paths.items()},
                 warnings=tuple(dict.fromkeys(warnings)),
                 trust=result.trust,
+                expected_error=result.expected_error,
             )
             write_sidecar(sidecar, self.place.sidecar)
         except BaseException:

@@ -39,6 +39,7 @@ class Ledger:
             outputs={kind: self._in_output(job.place.output(kind)) for kind in sidecar.files},
             warnings=tuple(dict.fromkeys(warnings)),
             trust=sidecar.trust,
+            expected_error=sidecar.expected_error,
             sidecar=self._in_output(job.place.sidecar),
         )
         return item

@@ -22,8 +22,9 @@ class Item:
     reason: str | None = None
     outputs: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    trust: str = "ok"
+    trust: str | None = None
     sidecar: str | None = None
+    expected_error: float | None = None
 
 
 def write_manifest(

@@ -18,6 +18,10 @@ class BatchResult(Protocol):
     def trust(self) -> str:
         """Either "ok" or "review"."""
 
+    @property
+    def expected_error(self) -> float | None:
+        """Higher is worse. None if the model cannot tell."""
+
 
 class BatchModel(Protocol):
     @property

@@ -52,6 +52,7 @@ class Sidecar:
     sizes: dict[str, int]
     warnings: tuple[str, ...]
     trust: str
+    expected_error: float | None = None
 
 
 def write_sidecar(sidecar: Sidecar, path: Path) -> None:
@@ -66,6 +67,7 @@ def write_sidecar(sidecar: Sidecar, path: Path) -> None:
         "output_bytes": sidecar.sizes,
         "warnings": sidecar.warnings,
         "trust": sidecar.trust,
+        "expected_error": sidecar.expected_error,
     }
     if clash := content.keys() & sidecar.settings.keys():
         raise ValueError(f"the model's provenance uses the sidecar's own keys: {sorted(clash)}")
@@ -92,7 +94,8 @@ def read_sidecar(path: Path) -> Sidecar | None:
     # Kinds become parts of paths that are deleted.
     if not all(re.fullmatch(r"\w+", kind) for kind in sizes):
         return None
-    return Sidecar(identity, content, files, sizes, warnings, trust)
+    expected_error = content.pop("expected_error", None)
+    return Sidecar(identity, content, files, sizes, warnings, trust, expected_error)
 
 
 def _hash_files(scan: Scan) -> str:

@@ -1,10 +1,11 @@
 """What a batch prints at its end, and its exit status."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from ugac_med.batch.manifest import MANIFEST_FILE, Item
+from ugac_med.remarks import grouped, is_unchecked
 from ugac_med.text import printable
 
 MAX_LISTED = 20
@@ -41,6 +42,7 @@ class Summary:
         counts = self.counts
         earlier = f" ({self.resumed} by an earlier call)" if self.resumed else ""
         lines = [
+            *_shortened(self._unchecked(), MAX_WARNINGS),
             *_shortened(self._warnings(), MAX_WARNINGS),
             *_shortened(self._notes(), MAX_LISTED),
             f"{counts['done']} done{earlier}, {counts['skipped']} skipped, "
@@ -64,21 +66,26 @@ class Summary:
             for item in self.items
             if item.status == status
         ] + [
-            f"review: {item.input}: {' '.join(item.warnings)}"
+            f"review: {item.input}: {' '.join(_own(item))}"
             for item in self.items
             if item.status == "done" and item.trust == "review"
         ]
 
     def _warnings(self) -> list[str]:
-        """Of the inputs that get no note. Each sentence stands once, the rarest first."""
-        inputs = defaultdict(list)
-        for item in self.items:
-            for warning in item.warnings if item.trust == "ok" else ():
-                inputs[warning].append(item.input)
+        """Of the inputs that get no note. Each kind stands once, the rarest first."""
+        kinds = grouped({item.input: _own(item) for item in self.items if item.trust != "review"})
         return [
-            f"warning: {first}{f' and {len(more)} more' if more else ''}: {warning}"
-            for warning, (first, *more) in sorted(inputs.items(), key=lambda each: len(each[1]))
+            f"warning: {first}{f' and {len(more)} more' if more else ''}: {text}"
+            for text, (first, *more) in kinds
         ]
+
+    def _unchecked(self) -> list[str]:
+        kinds = grouped({item.input: filter(is_unchecked, item.warnings) for item in self.items})
+        return [f"note: {len(names)} of {self.counts['done']}: {text}" for text, names in kinds]
+
+
+def _own(item: Item) -> list[str]:
+    return [warning for warning in item.warnings if not is_unchecked(warning)]
 
 
 def _shortened(lines: list[str], most: int) -> list[str]:

@@ -15,6 +15,7 @@ class Translation:
     volumes: dict[str, Volume]
     warnings: tuple[str, ...]
     trust: str
+    expected_error: float | None = None
 
     @property
     def translation(self) -> nib.Nifti1Image:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ugac_med.io.scan import Acquisition, Scan, Unusable
+from ugac_med.remarks import UNCHECKED
 
 T1, T2, PD, FLAIR, T2_STAR = "T1", "T2", "PD", "FLAIR", "T2*"
 STIR, DIFFUSION, FUNCTIONAL, PERFUSION = "STIR", "diffusion", "functional", "perfusion"
@@ -90,7 +91,7 @@ def choose(scan: Scan | Unusable, domain: str) -> Choice:
     """Use a scan unless it is clearly of another contrast than the model's source domain."""
     wanted = CONTRAST_OF_DOMAIN.get(domain.lower())
     if wanted is None:
-        return Choice(True, warning=f"Its contrast went unchecked: no rule describes '{domain}'.")
+        return Choice(True, warning=f"{UNCHECKED}its contrast, as no rule describes '{domain}'.")
     acquisition = scan.acquisition
     finding = identify(acquisition)
     if finding and finding.contrast != wanted:
@@ -136,10 +137,11 @@ def _skip(why: str) -> Choice:
 
 
 def _unchecked(acquisition: Acquisition, wanted: str) -> str:
-    warning = f"Its contrast went unchecked: no header or BIDS name says whether it is {wanted}."
     # A free file name is no proof: T2 may be the second visit, and PD a diagnosis.
     hint = _by_weighting_words(acquisition.file_name)
-    return f"{warning} Its file name suggests {hint}." if hint not in (None, wanted) else warning
+    if hint not in (None, wanted):
+        return f"Its file name suggests {hint}, and no header says whether it is {wanted}."
+    return f"{UNCHECKED}its contrast, as no header or BIDS name says whether it is {wanted}."
 
 
 def _by_bids_suffix(file_name: str) -> str | None:
