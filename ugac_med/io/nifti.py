@@ -18,6 +18,8 @@ from ugac_med.volume import Volume
 
 GZIP_LEVEL = 2  # of ISA-L, which packs floats as well as zlib and several times as fast
 FORMS_AGREE_MM = 0.1
+DISPLAY_PERCENTILES = (0.5, 99.5)
+DISPLAY_SAMPLES = 200_000
 READ_ERRORS = (OSError, EOFError, ValueError, OverflowError, zlib.error, HeaderDataError)
 
 GEOMETRY_FIELDS = (
@@ -69,9 +71,10 @@ def to_image(volume: Volume) -> nib.Nifti1Image:
     return image_type(voxels.reshape(header.get_data_shape()), header.get_best_affine(), header)
 
 
-def write_nifti(volume: Volume, path: Path, description: str = "") -> None:
+def write_nifti(volume: Volume, path: Path, description: str = "", *, int16: bool = False) -> None:
     """Write atomically, gzipped if the name ends in .gz. Equal volumes give equal bytes."""
-    image = to_image(volume)
+    image = _as_int16(to_image(volume)) if int16 else to_image(volume)
+    image.header["cal_min"], image.header["cal_max"] = display_range(volume.voxels)
     image.header["descrip"] = description
     with atomic_path(path) as temporary, temporary.open("wb") as file:
         if path.suffix.lower() == ".gz":
@@ -79,6 +82,28 @@ def write_nifti(volume: Volume, path: Path, description: str = "") -> None:
                 image.to_stream(compressed)
         else:
             image.to_stream(file)
+
+
+def display_range(voxels: np.ndarray) -> tuple[float, float]:
+    """The values that a viewer should draw black and white. A few bright voxels do not count."""
+    step = max(1, round((voxels.size / DISPLAY_SAMPLES) ** (1 / 3)))
+    low, high = np.percentile(voxels[::step, ::step, ::step], DISPLAY_PERCENTILES)
+    if high <= low:
+        low, high = voxels.min(), voxels.max()
+    return float(low), float(high if high > low else low + 1)
+
+
+def _as_int16(image: nib.Nifti1Image) -> nib.Nifti1Image:
+    """With a slope and no intercept, so that 0 stays 0. What is positive stays so, as σ must."""
+    voxels = np.asarray(image.dataobj)
+    largest, limit = np.abs(voxels).max(), np.iinfo(np.int16).max
+    fits = largest <= limit and (voxels == voxels.round()).all()
+    slope = np.float32(1 if fits else largest / limit)
+    stored = (voxels / slope).round().astype(np.int16)
+    stored[(stored == 0) & (voxels > 0)] = 1
+    scaled = type(image)(stored, image.affine, image.header, dtype=np.int16)
+    scaled.header.set_slope_inter(slope, 0)
+    return scaled
 
 
 def check_voxel_type(dtype: np.dtype) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ugac_med.errors import ScanError
 from ugac_med.io.checks import NotAVolumeError
@@ -20,6 +20,15 @@ class DamagedFileError(ScanError):
     def __init__(self, message: str, path: Path) -> None:
         super().__init__(message)
         self.path = path
+
+
+class Origin(NamedTuple):
+    """Whose a DICOM series is. Anonymisers blank or reuse UIDs, so other tags go with them."""
+
+    patient: tuple[str, ...]
+    study_uid: str
+    study_date: str
+    series_uid: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +52,7 @@ class Acquisition:
     contrast_agent: bool = False
     description: str = ""
     file_name: str = ""  # of a NIfTI file, without its extension
+    origin: Origin | None = None  # of DICOM alone
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

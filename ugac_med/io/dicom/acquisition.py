@@ -3,9 +3,13 @@
 from pydicom import Dataset
 
 from ugac_med.io.dicom.values import PrivateNumber, Values, number, text, texts
-from ugac_med.io.scan import Acquisition
+from ugac_med.io.scan import Acquisition, Origin
 
+PATIENT_KEYWORDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
+SERIES_KEYWORDS = ("StudyInstanceUID", "StudyDate", "SeriesInstanceUID")
 ACQUISITION_KEYWORDS = (
+    *PATIENT_KEYWORDS,
+    *SERIES_KEYWORDS,
     *("SeriesDescription", "ProtocolName", "ImageType", "FrameType", "ComplexImageComponent"),
     *("EchoTime", "EffectiveEchoTime", "RepetitionTime", "InversionTime", "InversionTimes"),
     *("FlipAngle", "DiffusionBValue", "AcquisitionContrast", "ContrastBolusAgent"),
@@ -42,6 +46,10 @@ def read_acquisition(values: Values, header: Dataset) -> Acquisition:
         stated_contrast=text(values, "AcquisitionContrast"),
         contrast_agent=text(values, "ContrastBolusAgent").upper() not in NO_AGENT,
         description=text(values, "SeriesDescription") or text(values, "ProtocolName"),
+        origin=Origin(
+            tuple(text(values, keyword) for keyword in PATIENT_KEYWORDS),
+            *(text(values, keyword) for keyword in SERIES_KEYWORDS),
+        ),
     )
 
 
