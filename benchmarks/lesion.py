@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from ugac_med import Translator
-from ugac_med.data.head import head_mask, inner_head
+from ugac_med.transforms.head import head_mask, inner_head
 
 DIAMETER_MM = 12
 DARKENING = 0.4

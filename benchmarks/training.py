@@ -17,11 +17,11 @@ from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.patches import Patches
-from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.sources import find_sources, simulated_sources
 from ugac_med.data.spec import folder_spec
-from ugac_med.inference.slices import SliceInferer
-from ugac_med.training.anchors import Anchors
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.targets.anchors import Anchors
+from ugac_med.transforms.preprocessing import Preprocessing
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.training_setup import Options, make_learner
 

@@ -22,11 +22,11 @@ from benchmarks.command import ugac_med, write_heads
 from ugac_med import Translator
 from ugac_med.compute.cores import map_over_cores
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.fusion import for_inference
-from ugac_med.inference.slices import SliceInferer, neighbours_of
+from ugac_med.inferers.fusion import for_inference
+from ugac_med.inferers.slices import SliceInferer, neighbours_of
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.scan import Scan
-from ugac_med.stored.model_file import Model, locate
+from ugac_med.store.model_file import Model, locate
 
 SIDE, SLICES = 256, 78
 BASELINE_SLICES = 4  # it does the same work for every slice, so a sample gives its time

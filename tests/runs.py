@@ -10,7 +10,7 @@ import torch
 from ugac_med.cli import main
 from ugac_med.data.simulation import simulate_head
 from ugac_med.io.nifti import to_image
-from ugac_med.stored.model_file import Model
+from ugac_med.store.model_file import Model
 
 CONFIGS = Path(__file__).parents[1] / "bundles" / "t1t2"
 SMALL = {

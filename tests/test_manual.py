@@ -11,7 +11,7 @@ import pytest
 import ugac_med as package
 from tests.monai_command import monai_bundle
 from tests.runs import SMALL, flags, ugac_med
-from ugac_med.stored.model_file import Model
+from ugac_med.store.model_file import Model
 
 REPOSITORY = Path(__file__).parents[1]
 DOCS = REPOSITORY / "docs"

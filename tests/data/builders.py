@@ -12,7 +12,7 @@ from ugac_med.data.cache import Cache
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.simulation import simulate_head
 from ugac_med.data.sources import find_sources
-from ugac_med.stored.blueprint import build_preprocessing, record
+from ugac_med.store.blueprint import build_preprocessing, record
 
 REPOSITORY = Path(__file__).parents[2]
 CONFIG = json.loads((REPOSITORY / "bundles/t1t2/train.json").read_text())

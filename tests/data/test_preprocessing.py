@@ -6,8 +6,8 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from tests.data.builders import blob, preprocessing, simulated
-from ugac_med.data.head import head_mask
 from ugac_med.errors import ScanError, UserError
+from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
 
 UNIT_WINDOW = {"method": "window", "window": [0, 2]}

@@ -22,7 +22,7 @@ from ugac_med.data.registration import (
     warp,
 )
 from ugac_med.io.nifti import from_image
-from ugac_med.stored.blueprint import build
+from ugac_med.store.blueprint import build
 from ugac_med.volume import Volume
 
 IXI = REPOSITORY.parent / "shared/ixi/train"

@@ -8,9 +8,9 @@ import torch
 from nibabel.orientations import axcodes2ornt, ornt_transform
 
 from ugac_med.data.simulation import simulate_head
-from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.stored.blueprint import build, record
-from ugac_med.stored.model_file import FILE_NAME, Model
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.store.blueprint import build, record
+from ugac_med.store.model_file import FILE_NAME, Model
 from ugac_med.volume import Volume
 
 head = cache(simulate_head)
@@ -55,11 +55,11 @@ def save_model(folder, uncertainty=True, domains=("t1", "t2")):
     """An untrained run."""
     torch.manual_seed(0)
     settings = {"widths": [4, 4], "neighbours": 0, "cascade": 1, "dropout": 0.0}
-    generator = record("ugac_med.model.generator.Generator", settings)
+    generator = record("ugac_med.networks.generator.Generator", settings)
     steps = [
-        record("ugac_med.data.transforms.LoadVolume", {}),
-        record("ugac_med.data.transforms.InPlaneSpacing", {"spacing": 2.0}),
-        record("ugac_med.data.transforms.ScaleIntensity", {}),
+        record("ugac_med.transforms.grid.LoadVolume", {}),
+        record("ugac_med.transforms.grid.InPlaneSpacing", {"spacing": 2.0}),
+        record("ugac_med.transforms.intensity.ScaleIntensity", {}),
     ]
     weights = [build(generator, torch.nn.Module).state_dict() for _ in domains]
     folder.mkdir(parents=True)

@@ -6,10 +6,10 @@ from ugac_med import Translator
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
 from ugac_med.data.simulation import simulate_head
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.learner import Learner
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.learner import Learner
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.training_setup import Options, make_learner
 

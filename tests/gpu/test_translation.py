@@ -11,9 +11,9 @@ from tests.data.builders import simulated
 from tests.runs import ugac_med
 from ugac_med import Translator
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.fusion import for_inference
-from ugac_med.inference.slices import SliceInferer
-from ugac_med.stored.model_file import SHIPPED, Model
+from ugac_med.inferers.fusion import for_inference
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.store.model_file import SHIPPED, Model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 

@@ -5,10 +5,10 @@ from torch import nn
 
 from tests.data.builders import CONFIG, blueprint, preprocessing_blueprints
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.translator import Translator
-from ugac_med.stored.blueprint import build
-from ugac_med.stored.model_file import Model
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.store.blueprint import build
+from ugac_med.store.model_file import Model
 
 
 class Echo(nn.Module):

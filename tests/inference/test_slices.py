@@ -12,9 +12,9 @@ from tests.data.builders import preprocessing, simulated
 from tests.inference.models import Echo, random_model
 from ugac_med import ScanError
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.fusion import FusedConvolution, for_inference
-from ugac_med.inference.slices import SliceInferer
-from ugac_med.stored.model_file import SHIPPED, Model
+from ugac_med.inferers.fusion import FusedConvolution, for_inference
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.store.model_file import SHIPPED, Model
 
 CPU = Hardware.choose("cpu", "float32")
 

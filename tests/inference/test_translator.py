@@ -13,7 +13,7 @@ from tests.data.builders import blob, preprocessing_blueprints, simulated
 from tests.inference.models import echo_model, random_model, translator
 from ugac_med import ScanError, Translator, UserError
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.slices import SliceInferer
+from ugac_med.inferers.slices import SliceInferer
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
 AXIS_ORDERS = [

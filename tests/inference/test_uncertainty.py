@@ -12,7 +12,7 @@ from tests.runs import ugac_med, write_heads
 from ugac_med import Translator, UserError
 from ugac_med.evaluation.calibration import Fit
 from ugac_med.inference.trust import judge
-from ugac_med.stored.model_file import SHIPPED, Model
+from ugac_med.store.model_file import SHIPPED, Model
 
 REAL_PAIRS = Path(__file__).parents[3] / "shared" / "ixi" / "val"
 SEEN = {"round_trip": 0.1, "sigma": 0.3, "height_mm": 95.0}

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.losses.distribution import GeneralizedGaussian
 
 PARAMETERS = [(0.005, 0.6), (0.3, 1.0), (1.0, 2.0), (40.0, 2.5)]
 each_distribution = pytest.mark.parametrize(("scale", "shape"), PARAMETERS)

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from ugac_med.model.discriminator import PatchDiscriminator, least_squares
-from ugac_med.model.generator import Generator
+from ugac_med.networks.discriminator import PatchDiscriminator, least_squares
+from ugac_med.networks.generator import Generator
 
 
 def generator(**changes):

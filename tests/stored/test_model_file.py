@@ -9,8 +9,8 @@ import torch
 from tests.data.builders import blob, preprocessing_blueprints
 from tests.inference.models import random_model, translator
 from ugac_med import Translator, UserError
-from ugac_med.stored.blueprint import record
-from ugac_med.stored.model_file import FORMAT, Model
+from ugac_med.store.blueprint import record
+from ugac_med.store.model_file import FORMAT, Model
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ def test_loading_runs_no_pickled_code(file, tmp_path):
 
 
 def test_a_blueprint_writes_the_defaults_out():
-    target = "ugac_med.data.transforms.ScaleIntensity"
+    target = "ugac_med.transforms.intensity.ScaleIntensity"
     assert record(target, {}) == {"_target_": target, "method": "head_mean", "window": None}
 
 

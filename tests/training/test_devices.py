@@ -9,7 +9,7 @@ from tests.runs import SMALL, ugac_med
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
-from ugac_med.training.learner import Learner
+from ugac_med.engines.learner import Learner
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.training_setup import Options, make_learner
 

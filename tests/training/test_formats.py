@@ -9,7 +9,7 @@ import pytest
 
 from tests.runs import SMALL, ugac_med
 from ugac_med import Translator
-from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.engines.checkpoint import Checkpoint
 
 RUN = Path(__file__).parent / "format_1"
 

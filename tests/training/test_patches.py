@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from ugac_med.data.augmentation import RandomImpulses, RandomRicianNoise
 from ugac_med.data.cohort import Head
 from ugac_med.data.patches import Example, RandomPatches
-from ugac_med.model.losses import SharpnessLoss, StructureLoss
+from ugac_med.losses.terms import SharpnessLoss, StructureLoss
+from ugac_med.transforms.augmentation import RandomImpulses, RandomRicianNoise
 
 
 def head_of(slices):

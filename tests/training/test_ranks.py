@@ -10,7 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.runs import CONFIGS, SMALL, flags, same_weights
-from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.engines.checkpoint import Checkpoint
 
 # The bundle's own entry, which also leaves a note of what each rank did.
 WATCHED = """
@@ -18,8 +18,8 @@ import hashlib, json, os, sys
 from pathlib import Path
 from monai.bundle import run
 from torch import distributed
-from ugac_med.training.anchors import Anchors
-from ugac_med.training.learner import Learner
+from ugac_med.targets.anchors import Anchors
+from ugac_med.engines.learner import Learner
 
 step, pair = Learner.step, Anchors._pair
 digest = lambda tensors: hashlib.md5(b"".join(t.detach().numpy().tobytes() for t in tensors))

@@ -12,15 +12,15 @@ from ugac_med import Translator
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.patches import Patches
 from ugac_med.data.simulation import simulate_head
+from ugac_med.engines.budget import Budget
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.objective import Objective
+from ugac_med.engines.recipe import Recipe
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.model.discriminator import PatchDiscriminator
-from ugac_med.model.generator import Generator
-from ugac_med.model.losses import SharpnessLoss, StructureLoss
-from ugac_med.training.budget import Budget
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.objective import Objective
-from ugac_med.training.recipe import Recipe
+from ugac_med.losses.terms import SharpnessLoss, StructureLoss
+from ugac_med.networks.discriminator import PatchDiscriminator
+from ugac_med.networks.generator import Generator
 from ugac_med.workflows.bundle import Bundle
 
 

@@ -10,9 +10,9 @@ from mlflow import MlflowClient
 
 from tests.monai_command import start_monai_bundle
 from tests.runs import SMALL, bundle_command, same_weights, ugac_med, write_heads
-from ugac_med.stored.model_file import Model
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.learner import Learner
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.learner import Learner
+from ugac_med.store.model_file import Model
 
 PLAN = SMALL | {
     "max_steps": 90,

@@ -7,8 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 from tests.runs import SMALL, ugac_med, write_heads
+from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.tracking import Tracker
-from ugac_med.training.checkpoint import Checkpoint
 
 SPEC = """
 format: 1

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ugac_med.data.cohort import Head
-from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.simulation import simulate_head
-from ugac_med.training.watch import Probe
+from ugac_med.engines.watch import Probe
+from ugac_med.transforms.preprocessing import Preprocessing
 from ugac_med.workflows.bundle import Bundle
 
 

@@ -19,9 +19,9 @@ from tests.inference.models import echo_model, random_model
 from tests.monai_command import monai_bundle, own_logging
 from tests.runs import CONFIGS, ugac_med, write_heads
 from ugac_med import Translator, UserError
-from ugac_med.stored.blueprint import build
-from ugac_med.stored.calibration import Calibration, Correction
-from ugac_med.stored.model_file import SHIPPED, Model
+from ugac_med.store.blueprint import build
+from ugac_med.store.calibration import Calibration, Correction
+from ugac_med.store.model_file import SHIPPED, Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
@@ -137,7 +137,7 @@ def test_onnx_agrees_with_pytorch_at_any_size(run, bundles, size):
 
 def test_a_model_of_colour_pictures_exports_too(tmp_path):
     generator = blueprint(CONFIG["generator"], widths=[8, 8], channels=3)
-    scale = {"_target_": "ugac_med.data.picture_transforms.ScalePicture"}
+    scale = {"_target_": "ugac_med.transforms.pictures.ScalePicture"}
     scales = [blueprint(scale, mean=[52, 62, 72], spread=36), blueprint(scale, grey=True)]
     random_model(
         domains=["a", "b"],

@@ -17,11 +17,11 @@ from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
 from ugac_med.compute.hardware import Hardware
-from ugac_med.inference.tiles import TileInferer
-from ugac_med.model.generator import Generator
-from ugac_med.stored.model_file import Model
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.learner import Learner
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.learner import Learner
+from ugac_med.inferers.tiles import TileInferer
+from ugac_med.networks.generator import Generator
+from ugac_med.store.model_file import Model
 from ugac_med.workflows.bundle import Bundle
 
 PICTURES, PAPER = CONFIGS.with_name("pictures"), CONFIGS.with_name("paper.json")

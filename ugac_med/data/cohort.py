@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache, Entry, OnDemand
-from ugac_med.data.head import head_mask
-from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.sources import Source, Sources
 from ugac_med.errors import ScanError, UserError
 from ugac_med.progress import pace
+from ugac_med.transforms.head import head_mask
+from ugac_med.transforms.preprocessing import Preprocessing
 from ugac_med.volume import Volume
 
 logger = logging.getLogger(__name__)

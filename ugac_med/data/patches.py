@@ -90,3 +90,15 @@ class RandomPatches(Randomizable, Transform):
             part = torch.from_numpy(plane[max(top, 0) : top + side, max(left, 0) : left + side])
             channel[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
         return patch
+
+
+class RandomCrops(RandomPatches):
+    """Patches from anywhere in a picture, with all its colours. A small one is mirrored to fit."""
+
+    def _cut(self, example: Example, reach: int) -> Tensor:
+        pixels, side = example.head.slices, self._draw_side()
+        top, left = (self.R.randint(max(length - side, 0) + 1) for length in pixels.shape[1:])
+        part = pixels[:, top : top + side, left : left + side]
+        part = np.pad(part, [(0, 0), *((0, side - n) for n in part.shape[1:])], "symmetric")
+        no_anchor = torch.full((1, side, side), torch.nan)
+        return torch.cat([torch.from_numpy(part).float(), no_anchor])[None]

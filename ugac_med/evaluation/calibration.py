@@ -8,7 +8,7 @@ import torch
 
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.uncertainty import STRIDE
-from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.volume import Volume
 
 COVERAGE = 0.9

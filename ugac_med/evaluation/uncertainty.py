@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 
 from ugac_med.evaluation.accuracy import steepness
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.volume import Volume
 
 STRIDE = 11  # neighbours say nearly the same, and sorting every voxel is slow

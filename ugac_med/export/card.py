@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ugac_med import shipped
 from ugac_med.errors import UserError
 from ugac_med.export.tensors import Tensors
-from ugac_med.stored.calibration import Correction
-from ugac_med.stored.model_file import Model
+from ugac_med.store.calibration import Correction
+from ugac_med.store.model_file import Model
 
 LOCAL_LINK = re.compile(r"!?\[([^\]]*)\]\((?!https?:|#)[^)]*\)")
 TEMPLATES = Environment(

@@ -7,9 +7,9 @@ from typing import Any
 from ugac_med import __version__, shipped
 from ugac_med.export.tensors import Tensors
 from ugac_med.io.json_file import read_json, write_json
-from ugac_med.stored import exported
-from ugac_med.stored.model_file import Model
-from ugac_med.stored.versions import versions
+from ugac_med.store import exported
+from ugac_med.store.model_file import Model
+from ugac_med.store.versions import versions
 
 OWN_MODEL = {
     "authors": "Not recorded",

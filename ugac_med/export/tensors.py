@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ugac_med.inference.slices import neighbours_of
-from ugac_med.model.generator import CENTRE
-from ugac_med.stored.model_file import Model
+from ugac_med.inferers.slices import neighbours_of
+from ugac_med.networks.generator import CENTRE
+from ugac_med.store.model_file import Model
 
 INPUT_NAME, OUTPUT_NAME = "image", "pred"  # MONAI's checks look for these two
 

@@ -6,14 +6,14 @@ from torch import Tensor, nn
 
 from ugac_med.batch.pictures import Pictures
 from ugac_med.compute.hardware import Hardware
-from ugac_med.data.picture_transforms import ScalePicture
-from ugac_med.data.preprocessing import Prepared
 from ugac_med.inference import trust
-from ugac_med.inference.tiles import TileInferer, middle_of
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import UNFINISHED, Translator
+from ugac_med.inferers.tiles import TileInferer, middle_of
 from ugac_med.io.pictures.picture import is_grey
-from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.transforms.pictures import ScalePicture
+from ugac_med.transforms.preprocessing import Prepared
 from ugac_med.volume import Volume
 
 COLOUR_LOST = "It has colour, but the model was trained on grey pictures, so it was made grey."

@@ -9,21 +9,21 @@ import torch
 
 from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.compute.hardware import Hardware
-from ugac_med.data.head import head_mask
-from ugac_med.data.preprocessing import Prepared
 from ugac_med.errors import ScanError, UserError
 from ugac_med.inference import trust
-from ugac_med.inference.epistemic import Epistemic
-from ugac_med.inference.fusion import for_inference
-from ugac_med.inference.slices import Inferer, SliceInferer
 from ugac_med.inference.translation import Translation
+from ugac_med.inferers.epistemic import Epistemic
+from ugac_med.inferers.fusion import for_inference
+from ugac_med.inferers.slices import Inferer, SliceInferer
 from ugac_med.io.nifti import from_image
-from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.stored.blueprint import build_preprocessing
-from ugac_med.stored.calibration import Calibration, Correction
-from ugac_med.stored.exported import sha256_of
-from ugac_med.stored.model_file import SHIPPED, Model, locate
-from ugac_med.stored.versions import versions
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.store.blueprint import build_preprocessing
+from ugac_med.store.calibration import Calibration, Correction
+from ugac_med.store.exported import sha256_of
+from ugac_med.store.model_file import SHIPPED, Model, locate
+from ugac_med.store.versions import versions
+from ugac_med.transforms.head import head_mask
+from ugac_med.transforms.preprocessing import Prepared
 from ugac_med.volume import Volume
 
 SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."

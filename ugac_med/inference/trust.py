@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from ugac_med.compute.hardware import Hardware
-from ugac_med.data.head import inner_head
-from ugac_med.inference.slices import Inferer, neighbours_of
-from ugac_med.model.distribution import GeneralizedGaussian
+from ugac_med.inferers.slices import Inferer, neighbours_of
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.transforms.head import inner_head
 
 SAMPLED_SLICES = 6
 WIDE_SLICE = 0.7  # of the largest area of head in a slice: leaves out the vertex and the neck

@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from ugac_med import shipped
 from ugac_med.errors import UserError
-from ugac_med.stored.blueprint import Blueprint, record
-from ugac_med.stored.model_file import Model, locate
+from ugac_med.store.blueprint import Blueprint, record
+from ugac_med.store.model_file import Model, locate
 from ugac_med.validation import describe, suggestion
 
 PICTURES = "pictures"  # the value of a config's item `medium`. That of scans has none

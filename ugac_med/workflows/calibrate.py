@@ -12,9 +12,9 @@ from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.subjects import find_subjects
 from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
-from ugac_med.stored.calibration import Calibration, Correction
-from ugac_med.stored.exported import bundle_of
-from ugac_med.stored.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
+from ugac_med.store.calibration import Calibration, Correction
+from ugac_med.store.exported import bundle_of
+from ugac_med.store.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
 from ugac_med.text import printable
 
 

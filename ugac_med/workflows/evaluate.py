@@ -12,7 +12,7 @@ from ugac_med.evaluation.picture_session import PictureSession
 from ugac_med.evaluation.results import Evaluation
 from ugac_med.inference.picture_translator import PictureTranslator
 from ugac_med.inference.translator import Translator
-from ugac_med.stored.model_file import FILE_NAME, Model, locate
+from ugac_med.store.model_file import FILE_NAME, Model, locate
 from ugac_med.text import printable
 
 

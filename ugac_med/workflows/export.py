@@ -14,9 +14,9 @@ from ugac_med.export.configs import write_configs
 from ugac_med.export.tensors import Tensors
 from ugac_med.inference.translator import SIMULATED, UNFINISHED
 from ugac_med.io.atomic import PARTIAL_SUFFIX
-from ugac_med.stored import exported
-from ugac_med.stored.calibration import Calibration
-from ugac_med.stored.model_file import SHIPPED, Model, locate
+from ugac_med.store import exported
+from ugac_med.store.calibration import Calibration
+from ugac_med.store.model_file import SHIPPED, Model, locate
 from ugac_med.text import printable
 
 logger = logging.getLogger(__name__)

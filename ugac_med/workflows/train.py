@@ -10,16 +10,16 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cohort import Cohort, load_cohort
-from ugac_med.model.grey import keep_grey
-from ugac_med.stored.model_file import FILE_NAME, Model
-from ugac_med.stored.versions import versions
+from ugac_med.engines.budget import Budget
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.folder import RunFolder
+from ugac_med.engines.monitor import Monitor
+from ugac_med.engines.trainer import Run, UgacTrainer
+from ugac_med.networks.grey import keep_grey
+from ugac_med.store.model_file import FILE_NAME, Model
+from ugac_med.store.versions import versions
+from ugac_med.targets.anchors import Anchors
 from ugac_med.tracking import Tracker
-from ugac_med.training.anchors import Anchors
-from ugac_med.training.budget import Budget
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.folder import RunFolder
-from ugac_med.training.monitor import Monitor
-from ugac_med.training.trainer import Run, UgacTrainer
 from ugac_med.workflows.bundle import PICTURES, Bundle, flatten
 from ugac_med.workflows.training_setup import Options, Setup
 

@@ -15,16 +15,17 @@ from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import RandomPatches
 from ugac_med.data.picture_sources import find_picture_sources
-from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.data.registration import Demons
 from ugac_med.data.sources import Sources, find_sources, simulated_sources
 from ugac_med.data.spec import folder_spec, read_spec
+from ugac_med.engines.learner import Learner
+from ugac_med.engines.objective import Objective
+from ugac_med.engines.recipe import Recipe
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
-from ugac_med.stored.blueprint import Blueprint, build, build_preprocessing
-from ugac_med.training.learner import Learner
-from ugac_med.training.objective import Objective
-from ugac_med.training.recipe import Recipe
+from ugac_med.moved import current_name
+from ugac_med.store.blueprint import Blueprint, build, build_preprocessing
+from ugac_med.transforms.preprocessing import Preprocessing
 from ugac_med.validation import suggestion
 from ugac_med.workflows.bundle import Bundle, flatten
 
@@ -176,4 +177,5 @@ def _settings(
         "preprocessing": preprocessing,
     }
     named = {*Options.model_fields, *ScanOptions.model_fields}
-    return chosen | flatten(resolved) | bundle.settings(RESOLVED_ITEMS | named)
+    settings = chosen | flatten(resolved) | bundle.settings(RESOLVED_ITEMS | named)
+    return {k: current_name(v) if k.endswith("_target_") else v for k, v in settings.items()}

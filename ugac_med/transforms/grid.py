@@ -1,10 +1,9 @@
-"""MONAI transforms that bring a volume to the model's grid and scale.
+"""MONAI transforms that bring a volume to the model's grid.
 
 Each works on a (C, X, Y, Z) MetaTensor whose affine is in millimetres.
 """
 
 import math
-from typing import Literal
 
 import numpy as np
 import torch
@@ -12,14 +11,10 @@ from monai.data import MetaTensor
 from monai.transforms import InvertibleTransform, Transform
 from torch.nn import functional
 
-from ugac_med.data.head import head_mask
 from ugac_med.errors import ScanError
 from ugac_med.volume import Volume
 
 FIELD_OF_VIEW_MM = (16.0, 1000.0)
-WINDOW_TOP = 2.0  # a window maps to 0 … 2, about the range of a head whose mean is 1
-BRIGHTEST = 10.0  # times the head's mean; beyond it lie only spikes
-SAMPLE_STRIDE = 7
 
 
 class LoadVolume(Transform):
@@ -75,46 +70,3 @@ def _resize(image: MetaTensor, size: list[int]) -> MetaTensor:
         affine=image.affine @ to_old_indices,
         applied_operations=list(image.applied_operations),
     )
-
-
-class ScaleIntensity(Transform):
-    """Divide by the mean inside the head, or map a fixed window for calibrated units."""
-
-    def __init__(
-        self,
-        method: Literal["head_mean", "window"] = "head_mean",
-        window: tuple[float, float] | None = None,
-    ) -> None:
-        if (method, window is None) not in (("head_mean", True), ("window", False)):
-            raise ValueError("method is head_mean without a window, or window with one")
-        if window is not None and (len(window) != 2 or window[0] >= window[1]):
-            raise ValueError("window is two numbers, the lower one first")
-        self.window = (window[0], window[1]) if window else None  # JSON gives a list
-        # A value v on the model's scale is `zero + unit * v` in the domain's own units.
-        self.zero = window[0] if window else 0.0
-        self.unit = (window[1] - window[0]) / WINDOW_TOP if window else 1.0
-
-    @property
-    def units(self) -> str:
-        if self.window:
-            return "those of the training scans, within {:g} to {:g}".format(*self.window)
-        return "multiples of the mean intensity inside the head"
-
-    def in_own_units(self, values: np.ndarray) -> np.ndarray:
-        """From the model's scale to the range that `units` states."""
-        if self.window:
-            return self.zero + self.unit * values.clip(0, WINDOW_TOP)
-        return values.clip(0)
-
-    def __call__(self, image: MetaTensor) -> MetaTensor:
-        if self.window:
-            return ((image - self.zero) / self.unit).clamp(0, WINDOW_TOP)  # type: ignore[return-value]
-        voxels = image.as_tensor()[0].numpy()
-        head = head_mask(voxels)
-        # Air is below zero in scans that were normalised before, to z-scores or to −1 … 1.
-        air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0) if voxels.min() < 0 else 0.0
-        tissue = voxels.T[head.T] - air  # slice by slice, as they lie in memory
-        # One corrupt voxel could outweigh all the others.
-        brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
-        mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
-        return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.colour_matching import ColourMap, match_colours, neighbourhoods
 from ugac_med.data.patches import Example, RandomPatches
-from ugac_med.training.learner import Learner
+from ugac_med.engines.learner import Learner
 
 logger = logging.getLogger(__name__)
 

@@ -9,9 +9,9 @@ from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort, Head
 from ugac_med.inference import trust
 from ugac_med.inference.picture_translator import picture_signals
-from ugac_med.inference.slices import SliceInferer
-from ugac_med.inference.tiles import TileInferer, middle_of
-from ugac_med.stored.model_file import Model
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.inferers.tiles import TileInferer, middle_of
+from ugac_med.store.model_file import Model
 
 MOST_HEADS = 40  # of each domain
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ugac_med.compute.cores import map_over_cores
 from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import ScanError
-from ugac_med.inference.air import Occupied
+from ugac_med.inferers.air import Occupied
 
 CPU_BATCH, GPU_BATCH = 4, 32
 BLANK_SIDE = 64

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from monai.transforms import Transform
 
-from ugac_med.data.preprocessing import Preprocessing
 from ugac_med.errors import UserError
+from ugac_med.transforms.preprocessing import Preprocessing
 
 Blueprint = dict[str, Any]
 Part = TypeVar("Part")

@@ -5,7 +5,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ugac_med.model.generator import CENTRE, LEAK
+from ugac_med.networks.generator import CENTRE, LEAK
 
 
 class PatchDiscriminator(nn.Sequential):

@@ -11,17 +11,17 @@ from torch import Tensor
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort
-from ugac_med.data.picture_transforms import ScalePicture
+from ugac_med.engines.snapshot import save_grid
+from ugac_med.engines.watch import WARNINGS, PictureProbe, Probe
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.inference.slices import SliceInferer
 from ugac_med.inference.translator import Translator
-from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.stored.model_file import Model
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.store.model_file import Model
 from ugac_med.tracking import Tracker
-from ugac_med.training.snapshot import save_grid
-from ugac_med.training.watch import WARNINGS, PictureProbe, Probe
+from ugac_med.transforms.pictures import ScalePicture
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ugac_med.errors import UserError
-from ugac_med.stored import tensor_file
+from ugac_med.moved import current_name
+from ugac_med.store import tensor_file
 
 FORMAT = 1
 FILE_NAME = "checkpoint.pt"
@@ -50,6 +51,9 @@ class Checkpoint:
         checkpoint = cls(**tensor_file.load(path, "checkpoint", FORMAT))
         for key, value in LATER_SETTINGS.items():
             checkpoint.settings.setdefault(key.format_map(checkpoint.settings), value)
+        for key in checkpoint.settings:
+            if key.endswith("_target_"):
+                checkpoint.settings[key] = current_name(checkpoint.settings[key])
         return checkpoint
 
     def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:

@@ -10,11 +10,11 @@ from torch import nn
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Head
-from ugac_med.data.head import inner_head
-from ugac_med.data.picture_transforms import ScalePicture
 from ugac_med.data.registration import RegistrationError, register_affine, single_threaded_itk, warp
-from ugac_med.inference.slices import SliceInferer
-from ugac_med.inference.tiles import TileInferer, middle_of
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.inferers.tiles import TileInferer, middle_of
+from ugac_med.transforms.head import inner_head
+from ugac_med.transforms.pictures import ScalePicture
 
 SLICES = 6
 COPY_CORRELATION = 0.9

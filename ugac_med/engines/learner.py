@@ -11,8 +11,8 @@ from torch.optim import Optimizer
 
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
-from ugac_med.model.discriminator import least_squares
-from ugac_med.training.objective import Objective, Outcome
+from ugac_med.engines.objective import Objective, Outcome
+from ugac_med.networks.discriminator import least_squares
 
 DIRECTIONS = ((0, 1), (1, 0))
 WARM_UP_STEPS = 30

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.patches import Patches
-from ugac_med.inference.slices import neighbours_of
-from ugac_med.model.discriminator import least_squares
-from ugac_med.model.distribution import GeneralizedGaussian
-from ugac_med.model.losses import level_loss, mean_where
-from ugac_med.training.recipe import Recipe
+from ugac_med.engines.recipe import Recipe
+from ugac_med.inferers.slices import neighbours_of
+from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.losses.terms import level_loss, mean_where
+from ugac_med.networks.discriminator import least_squares
 
 # Air has a tiny α, which would give its residuals most of the gradient.
 LEAST_RELATIVE_SCALE = 0.5

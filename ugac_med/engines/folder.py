@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from ugac_med import __version__
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache
+from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.errors import UserError
 from ugac_med.io.atomic import remove, remove_partial_files
-from ugac_med.stored.model_file import FILE_NAME
-from ugac_med.training.checkpoint import Checkpoint
+from ugac_med.store.model_file import FILE_NAME
 
 logger = logging.getLogger(__name__)
 

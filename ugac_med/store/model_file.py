@@ -7,11 +7,11 @@ from typing import Any
 from torch import Tensor, nn
 
 from ugac_med import shipped
-from ugac_med.data.transforms import ScaleIntensity
 from ugac_med.errors import UserError
-from ugac_med.model.grey import keep_grey
-from ugac_med.stored import exported, tensor_file
-from ugac_med.stored.blueprint import Blueprint, build, build_preprocessing
+from ugac_med.networks.grey import keep_grey
+from ugac_med.store import exported, tensor_file
+from ugac_med.store.blueprint import Blueprint, build, build_preprocessing
+from ugac_med.transforms.intensity import ScaleIntensity
 
 FORMAT = 1
 FILE_NAME = "model.pt"

@@ -1,16 +1,13 @@
-"""How a picture comes to the model's scale, and how patches are drawn from it."""
+"""How a picture comes to the model's scale."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from monai.data import MetaTensor
-from torch import Tensor
 
-from ugac_med.data.patches import Example, RandomPatches
-from ugac_med.data.transforms import ScaleIntensity
 from ugac_med.io.pictures.picture import to_grey
-from ugac_med.model.generator import CENTRE
+from ugac_med.networks.generator import CENTRE
+from ugac_med.transforms.intensity import ScaleIntensity
 
 SPREAD = 0.6  # on the model's scale: about that of a head
 
@@ -59,15 +56,3 @@ class ScalePicture(ScaleIntensity):
         shares = to_grey(image.numpy()) if self.grey else image.numpy()
         levels = (shares * (2**self.bits - 1)).clip(0, self.white)
         return MetaTensor((levels - self.mean) / self.unit + CENTRE, affine=image.affine)
-
-
-class RandomCrops(RandomPatches):
-    """Patches from anywhere in a picture, with all its colours. A small one is mirrored to fit."""
-
-    def _cut(self, example: Example, reach: int) -> Tensor:
-        pixels, side = example.head.slices, self._draw_side()
-        top, left = (self.R.randint(max(length - side, 0) + 1) for length in pixels.shape[1:])
-        part = pixels[:, top : top + side, left : left + side]
-        part = np.pad(part, [(0, 0), *((0, side - n) for n in part.shape[1:])], "symmetric")
-        no_anchor = torch.full((1, side, side), torch.nan)
-        return torch.cat([torch.from_numpy(part).float(), no_anchor])[None]

@@ -21,17 +21,17 @@ from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import OnDemand
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.patches import Example, Patches, RandomPatches
+from ugac_med.engines.budget import Budget
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.colour_start import start_from_colours
+from ugac_med.engines.learner import Learner
+from ugac_med.engines.monitor import Monitor
+from ugac_med.engines.ranges import signals_seen
 from ugac_med.errors import UserError
-from ugac_med.inference.slices import SliceInferer, neighbours_of
+from ugac_med.inferers.slices import SliceInferer, neighbours_of
 from ugac_med.progress import pace
-from ugac_med.stored.model_file import FILE_NAME, Model
-from ugac_med.training.anchors import Anchors
-from ugac_med.training.budget import Budget
-from ugac_med.training.checkpoint import Checkpoint
-from ugac_med.training.colour_start import start_from_colours
-from ugac_med.training.learner import Learner
-from ugac_med.training.monitor import Monitor
-from ugac_med.training.ranges import signals_seen
+from ugac_med.store.model_file import FILE_NAME, Model
+from ugac_med.targets.anchors import Anchors
 
 LOG_EVERY_STEPS = 50
 ROUND_SHARE = 0.12  # the most that one round may take of a budget in minutes

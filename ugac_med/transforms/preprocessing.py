@@ -11,8 +11,8 @@ from monai.data import MetaTensor
 from monai.transforms import Compose, Transform
 from torch import Tensor
 
-from ugac_med.data.transforms import ScaleIntensity
 from ugac_med.errors import UserError
+from ugac_med.transforms.intensity import ScaleIntensity
 from ugac_med.volume import Volume
 
 

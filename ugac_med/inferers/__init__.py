@@ -1,0 +1,1 @@
+"""Running a generator over a whole scan or picture."""

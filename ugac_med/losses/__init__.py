@@ -1,0 +1,1 @@
+"""The distribution of the errors, and the terms that a training weighs."""

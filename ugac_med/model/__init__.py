@@ -1,1 +1,0 @@
-"""The networks, the distribution of their errors, and the losses."""

@@ -1,0 +1,1 @@
+"""What a translation is held against in training."""
