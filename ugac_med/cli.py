@@ -1,6 +1,7 @@
 """The ugac-med command. Each subcommand imports what it needs, so that the others start fast."""
 
 import argparse
+import functools
 import json
 import logging
 import sys
@@ -9,7 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ugac_med import __version__, shipped
-from ugac_med.errors import UserError, one_line_errors
+from ugac_med.command_line import check_arguments, command_line
+from ugac_med.errors import UserError
+from ugac_med.validation import suggestion
 
 if TYPE_CHECKING:
     from ugac_med.workflows.bundle import Bundle
@@ -23,7 +26,27 @@ OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dro
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         # An option that is not given stays out, so that each default stands in one place.
+        self.flags: list[str] = []
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        action = super().add_argument(*names, **settings)
+        self.flags += action.option_strings
+        convert = settings.get("type", str)
+
+        @functools.wraps(convert, updated=())  # argparse names the type in its message
+        def checked(text: str) -> Any:
+            check_arguments({action.dest: text})
+            return Path(text).expanduser() if convert is Path else convert(text)
+
+        action.type = checked
+        return action
+
+    def refuse(self, word: str) -> NoReturn:
+        if not word.startswith("-"):
+            self.error(f"Unexpected argument {word}")
+        flag = word.partition("=")[0]
+        self.error(f"Unknown option {flag}{suggestion(flag, self.flags)}")
 
     def error(self, message: str) -> NoReturn:
         raise UserError(f"{message}. See {self.prog} --help.")
@@ -32,15 +55,14 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: list[str] | None = None) -> NoReturn:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     logging.getLogger("ugac_med").setLevel(logging.INFO)
-    with one_line_errors():
-        parser = _parser()
-        arguments, others = parser.parse_known_args(argv)
+    with command_line():
+        arguments, others = _parser().parse_known_args(argv)
         options = vars(arguments)
-        command = options.pop("command")
+        command, parser = options.pop("command"), options.pop("parser")
         if command in (_train, _translate):
-            options["overrides"] = _overrides(others)
+            options["overrides"] = _overrides(others, parser, "config_file" in options)
         elif others:
-            parser.error(f"unrecognized arguments: {' '.join(others)}")
+            parser.refuse(others[0])
         sys.exit(command(**options))
 
 
@@ -52,7 +74,7 @@ def _parser() -> _Parser:
     def command(function: Any, summary: str, epilog: str | None = None) -> Any:
         name = function.__name__.lstrip("_")
         subparser = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
-        subparser.set_defaults(command=function)
+        subparser.set_defaults(command=function, parser=subparser)
         return subparser.add_argument
 
     add = command(_translate, "translate the scans in a file or folder", OVERRIDES)
@@ -124,15 +146,20 @@ def _add_bundle_options(add: Any) -> None:
     )
 
 
-def _overrides(words: list[str]) -> dict[str, Any]:
+def _overrides(words: list[str], parser: _Parser, has_overlay: bool) -> dict[str, Any]:
     """--id value and --id=value, where a value is JSON or else text."""
     overrides = {}
-    remaining = iter(words)
+    remaining, typed = iter(words), " ".join(words)
     for word in remaining:
         if not word.startswith("--"):
-            raise UserError(f"Unexpected argument {word}. See ugac-med --help.")
+            parser.refuse(word)
         key, equals, text = word.removeprefix("--").partition("=")
+        # The bundle refuses any other unknown item, but knows no flag such as --no-report.
+        may_be_item = has_overlay or key.partition("::")[0] in shipped.ids() or f"@{key}" in typed
+        if not may_be_item and suggestion(key, parser.flags):
+            parser.refuse(word)
         text = text if equals else next(remaining, "true")
+        check_arguments({key: text})
         try:
             overrides[key] = json.loads(text)
         except json.JSONDecodeError:
@@ -162,7 +189,7 @@ def _inspect(source: Path, direction: str | None = None, **options: Any) -> int:
     if direction and "_to_" not in direction:
         raise UserError(f"{direction} is no direction. Give it as SOURCE_to_TARGET.")
     domain = direction.partition("_to_")[0] if direction else shipped.first_domain()
-    text, status = describe(source.expanduser(), domain=domain, **options)
+    text, status = describe(source, domain=domain, **options)
     print(text)
     return status
 
@@ -192,7 +219,7 @@ def _calibrate(**options: Any) -> int:
 def _report(output_dir: Path) -> int:
     from ugac_med.batch.run import rebuild_report
 
-    print(rebuild_report(output_dir.expanduser()))
+    print(rebuild_report(output_dir))
     return 0
 
 

@@ -29,6 +29,16 @@ def bundle(*, for_pictures: bool) -> Path:
     return PICTURE_BUNDLE if for_pictures else SCAN_BUNDLE
 
 
+def ids() -> set[str]:
+    """The top-level items of the shipped configs."""
+    configs = (
+        folder / f"{name}.json"
+        for folder in (SCAN_BUNDLE, PICTURE_BUNDLE)
+        for name in ("train", "inference")
+    )
+    return {key for config in configs for key in json.loads(config.read_bytes())}
+
+
 def first_domain() -> str:
     """What the shipped model reads by default. Asking its own file would import torch."""
     return json.loads((SCAN_BUNDLE / "train.json").read_bytes())["domains"][0]

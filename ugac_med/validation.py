@@ -2,11 +2,13 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
+if TYPE_CHECKING:  # --help does not wait for pydantic
+    from pydantic import ValidationError
 
 
-def describe(error: ValidationError, known_keys: Iterable[str] = ()) -> str:
+def describe(error: "ValidationError", known_keys: Iterable[str] = ()) -> str:
     known = list(known_keys)
     problems = []
     for problem in error.errors():

@@ -32,7 +32,7 @@ class Bundle:
                 f"--medium cannot be {medium}. Use pictures, or leave it out for scans."
             )
         self._known = ConfigParser.load_config_file(_config_file(name, self.for_pictures))
-        self._refuse_unknown_ids()
+        self._refuse_unknown_ids("translate" if name == "inference" else name)
 
     @classmethod
     def shipped(
@@ -96,14 +96,14 @@ class Bundle:
             raise UserError(f"The setting {key} is wrong: {_first_cause(error)}") from error
         return _unwrapped(value)
 
-    def _refuse_unknown_ids(self) -> None:
+    def _refuse_unknown_ids(self, command: str) -> None:
         """MONAI takes a mistyped option for a new item, and ignores it."""
         config = self.parser.get()
         referenced = set(re.findall(r"[@%](\w+)", json.dumps(config, default=repr)))
         for key in [*config, *self.literals]:
             if key not in self._known.keys() | MONAI_IDS | referenced:
                 hint = suggestion(key, self._known, prefix="--")
-                raise UserError(f"Unknown option --{key}{hint}. See ugac-med --help.")
+                raise UserError(f"Unknown option --{key}{hint}. See ugac-med {command} --help.")
 
 
 def flatten(value: Any, key: str = "") -> dict[str, Any]:

@@ -7,7 +7,7 @@ import time
 
 from monai.bundle import ConfigParser
 
-from ugac_med.errors import one_line_errors
+from ugac_med.command_line import check_arguments, command_line
 from ugac_med.workflows.bundle import Bundle
 
 TEXT_OPTIONS = ("dataset_dir", "data_spec", "output_dir", "model", "tracking_uri")
@@ -17,14 +17,14 @@ def training() -> None:
     started = time.monotonic() - (time.process_time() if _is_command() else 0)
     from ugac_med.workflows.train import train  # MLflow is slow to import
 
-    with one_line_errors():
+    with command_line():
         train(_running_bundle("train"), started)
 
 
 def inference() -> None:
     from ugac_med.workflows.translate import translate
 
-    with one_line_errors():
+    with command_line():
         if status := translate(_running_bundle("inference")):
             sys.exit(status)
 
@@ -42,6 +42,7 @@ def _as_typed() -> dict[str, str]:
     for option in TEXT_OPTIONS:
         parser.add_argument(f"--{option}", f"--{option.replace('_', '-')}")
     typed = vars(parser.parse_known_args()[0])
+    check_arguments(typed)
     return {k: v for k, v in typed.items() if v not in (None, "null") and v[:1] not in ("$", "@")}
 
 
