@@ -45,9 +45,9 @@ gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# A DICOM validator and a browser. Without them, the tests that need them are skipped and say so.
+# A DICOM validator, a DICOM renderer and a browser. Without them, the tests that need them are skipped and say so.
 test-tools:
-	@command -v dciodvfy >/dev/null && command -v chromedriver >/dev/null \
+	@command -v dciodvfy >/dev/null && command -v dcm2pnm >/dev/null && command -v chromedriver >/dev/null \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq \
-	     && apt-get install -qq -y dicom3tools chromium chromium-driver >/dev/null; } \
-	|| echo "To run every test, install dicom3tools, chromium and chromium-driver."
+	     && apt-get install -qq -y dicom3tools dcmtk chromium chromium-driver >/dev/null; } \
+	|| echo "To run every test, install dicom3tools, dcmtk, chromium and chromium-driver."

@@ -92,6 +92,14 @@ def dual_echo():
     ]
 
 
+def tilted(slices, degrees):
+    """Axial slices, each shifted along its columns as by a CT's gantry."""
+    for depth, one in enumerate(slices):
+        shift = np.array([0, np.tan(np.radians(degrees)) * STEP * depth, 0])
+        one.ImagePositionPatient = (np.array(one.ImagePositionPatient) + shift).round(6).tolist()
+    return slices
+
+
 def enhanced(slices):
     """One multi-frame file of the slices, in the order given."""
     image = deepcopy(slices[0])

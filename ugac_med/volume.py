@@ -10,6 +10,8 @@ import numpy as np
 if TYPE_CHECKING:
     from nibabel.nifti1 import Nifti1Header
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # from the world of DICOM and ITK, and back
+
 
 @dataclass(frozen=True, eq=False)
 class Volume:

@@ -24,12 +24,12 @@ def verdicts(root):
 def test_only_what_looks_like_a_scan_is_listed(tmp_path):
     save(series(), tmp_path)
     save_nifti(tmp_path / ".git" / "annex" / "a.nii")
-    for name in ("README", "7.txt", "._001.dcm", ".DS_Store", "all.zip", "T1.mgz", "notes.dcm"):
+    for name in ("README", "7.txt", "._001.dcm", ".DS_Store", "all.7z", "T1.mnc", "notes.dcm"):
         (tmp_path / name).write_bytes(b"\x08\x00\x00\x00 not a scan" * 20)
     assert verdicts(tmp_path) == {
         "001.dcm": "scan",
-        "T1.mgz": "skipped: Its format is not supported. Convert it to NIfTI.",
-        "all.zip": "skipped: It is an archive. Unpack it first.",
+        "T1.mnc": "skipped: Its format is not supported. Convert it to NIfTI.",
+        "all.7z": "skipped: It is an archive. Unpack it first.",
         "notes.dcm": "failed: A DICOM file is truncated or damaged, so its slice is missing.",
     }
     [asked_for] = find_scans(tmp_path / "README")
@@ -56,6 +56,22 @@ def test_links_and_pipes(tmp_path):
         "real/up": searched,
         "self": "skipped: It is a link that loops back to itself.",
     }
+
+
+def test_a_drive_whose_folders_have_no_inodes(tmp_path, monkeypatch):
+    for folder in "ab":
+        save_nifti(tmp_path / folder / "scan.nii")
+    (tmp_path / "b" / "up").symlink_to("..")
+    stat = Path.stat
+
+    def without_inode(path, **options):
+        mode, _, *others = stat(path, **options)
+        return os.stat_result((mode, 0, *others))
+
+    monkeypatch.setattr(Path, "stat", without_inode)
+    found = verdicts(tmp_path)
+    assert "already searched" in found.pop("b/up")
+    assert found == {"a/scan.nii": "scan", "b/scan.nii": "scan"}
 
 
 def test_what_cannot_be_opened_fails_alone():

@@ -1,10 +1,12 @@
 """What every volume must satisfy, whatever format it came in."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ugac_med.errors import ScanError
+from ugac_med.volume import Volume
 
 MAX_VOXELS = 1024**3
 MIN_SLICES = 3
@@ -47,6 +49,26 @@ def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
             f"Its header makes it {extent:.4g} mm across, outside the limits of "
             f"{MIN_EXTENT_MM:g} to {MAX_EXTENT_MM:g} mm. Check its voxel size and units."
         )
+
+
+def check_voxel_type(dtype: np.dtype) -> None:
+    if dtype.names:
+        raise ScanError("It is a colour (RGB) image; a scan has one value in each voxel.")
+    if dtype.kind == "c":
+        raise ScanError("Its voxels are complex numbers. Save their magnitude.")
+    if dtype.kind not in "biuf":
+        raise ScanError("Its voxels are not numbers of a known type.")
+
+
+def checked_volume(data: Any, affine: np.ndarray) -> Volume:
+    """From an array, or a proxy that is read only once all else is known to be sound."""
+    shape = tuple(map(int, data.shape))
+    check_shape(shape)
+    check_voxel_type(data.dtype)
+    check_affine(affine, shape)
+    with np.errstate(over="ignore"):
+        voxels, warnings = finite_voxels(np.asarray(data, dtype=np.float32).reshape(shape[:3]))
+    return Volume(voxels, np.array(affine, dtype=np.float64), warnings)
 
 
 def finite_voxels(voxels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:

@@ -2,18 +2,20 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from ugac_med.errors import UserError
+from ugac_med.errors import ScanError, UserError
+from ugac_med.io import other_formats, packed
 from ugac_med.io.dicom.search import find_series
 from ugac_med.io.nifti_scan import find_nifti_scan, stem_and_kind
 from ugac_med.io.scan import Acquisition, Scan, Unusable
 from ugac_med.io.walk import absolute, walk
 
-ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst", ".dcm.gz")
-OTHER_FORMATS = (".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd", ".mnc", ".par", ".head", ".mif")
+ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")
+OTHER_FORMATS = (".nhdr", ".mhd", ".mnc", ".par", ".head", ".mif")
+UNREAD_IN_ZIP = "Only DICOM is read in a zip archive. For its other scans or archives, unpack it."
 OTHER_HALF = {"hdr": "img", "img": "hdr"}
 
 
@@ -27,7 +29,7 @@ def find_scans(root: Path, *, modality: str = "MR") -> list[Scan | Unusable]:
     if not root.is_file():
         return find_scans_among([root], modality=modality)
     return _find([root], modality, allow_output=True) or [
-        Unusable(absolute(root), "skipped", "It is neither DICOM nor named like a NIfTI file.")
+        Unusable(absolute(root), "skipped", "It is neither DICOM nor named like a scan's file.")
     ]
 
 
@@ -39,7 +41,7 @@ def find_scans_among(files: Iterable[Path], *, modality: str = "MR") -> list[Sca
 def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[Scan | Unusable]:
     found: list[Scan | Unusable] = []
     volumes: dict[tuple[Path, ...], None] = {}
-    others = []
+    others, archives = [], []
     halves = _Halves()
     for entry in dict.fromkeys(entry for root in roots for entry in walk(absolute(root))):
         if isinstance(entry, Unusable):
@@ -50,12 +52,21 @@ def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[S
             volumes[entry,] = None
         elif pair := halves.pair_of(entry):
             volumes[pair] = None
+        elif entry.suffix.lower() in other_formats.SUFFIXES:
+            found.append(other_formats.find_other_scan(entry))
+        elif packed.is_zip(entry):
+            try:
+                others += packed.members(entry)
+                archives.append(entry)
+            except ScanError as error:
+                found.append(Unusable(entry, "failed", str(error)))
         else:
             others.append(entry)
     found += [find_nifti_scan(files, allow_output=allow_output) for files in volumes]
     series, strangers = find_series(others, modality)
     found += series
-    found += filter(None, map(_explain_stranger, strangers))
+    found += filter(None, (_explain_stranger(p) for p in strangers if packed.on_disk(p) == p))
+    found += _explain_archives(archives, others, strangers)
     return sorted(found, key=lambda item: item.path.parts)
 
 
@@ -79,6 +90,24 @@ class _Halves:
         # Where both a.hdr and a.hdr.gz lie beside a.img, like goes with like.
         partner = min(partners, key=lambda other: len(other.name) != len(path.name))
         return (path, partner) if kind == "hdr" else (partner, path)
+
+
+def _explain_archives(
+    archives: list[Path], files: list[Path], strangers: list[Path]
+) -> Iterator[Unusable]:
+    """One row for an archive that holds no DICOM, or holds scans in other forms too."""
+    with_dicom = set(map(packed.on_disk, set(files) - set(strangers))) if archives else set()
+    with_unread = {packed.on_disk(path) for path in strangers if _is_named_like_data(path)}
+    for archive in archives:
+        if archive in with_unread:
+            yield Unusable(archive, "skipped", UNREAD_IN_ZIP)
+        elif archive not in with_dicom:
+            yield Unusable(archive, "skipped", "It is a zip archive that holds no DICOM.")
+
+
+def _is_named_like_data(path: Path) -> bool:
+    suffixes = (*ARCHIVES, *OTHER_FORMATS, *other_formats.SUFFIXES)
+    return bool(stem_and_kind(path)[1]) or path.name.lower().endswith(suffixes)
 
 
 def _explain_stranger(path: Path) -> Unusable | None:

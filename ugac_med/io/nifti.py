@@ -13,7 +13,7 @@ from nibabel.spatialimages import HeaderDataError
 
 from ugac_med.errors import ScanError
 from ugac_med.io.atomic import atomic_path
-from ugac_med.io.checks import check_affine, check_shape, finite_voxels
+from ugac_med.io.checks import check_affine, check_shape, check_voxel_type, finite_voxels
 from ugac_med.volume import Volume
 
 GZIP_LEVEL = 2  # of ISA-L, which packs floats as well as zlib and several times as fast
@@ -104,15 +104,6 @@ def _as_int16(image: nib.Nifti1Image) -> nib.Nifti1Image:
     scaled = type(image)(stored, image.affine, image.header, dtype=np.int16)
     scaled.header.set_slope_inter(slope, 0)
     return scaled
-
-
-def check_voxel_type(dtype: np.dtype) -> None:
-    if dtype.names:
-        raise ScanError("It is a colour (RGB) image; a scan has one value in each voxel.")
-    if dtype.kind == "c":
-        raise ScanError("Its voxels are complex numbers. Save their magnitude.")
-    if dtype.kind not in "biuf":
-        raise ScanError("Its voxels are not numbers of a known type.")
 
 
 def affine_in_millimetres(header: nib.Nifti1Header) -> np.ndarray:

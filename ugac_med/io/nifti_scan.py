@@ -16,12 +16,12 @@ from nibabel.arrayproxy import ArrayProxy
 
 from ugac_med.errors import ScanError
 from ugac_med.io import bids, nifti
-from ugac_med.io.checks import check_shape
+from ugac_med.io.checks import check_shape, check_voxel_type
+from ugac_med.io.packed import GZIP_MAGIC
 from ugac_med.io.scan import EARLIER_OUTPUT, OUTPUT_MARK, Scan, Unusable
 from ugac_med.volume import Volume
 
 NIFTI_EXTENSION = re.compile(r"\.(nii|hdr|img)(\.gz)?\Z", re.IGNORECASE)
-GZIP_MAGIC = b"\x1f\x8b"
 MAX_GZIP_RATIO = 1032  # what deflate can reach, so a header that needs more is lying
 
 # nibabel would print each repair of a header. Those that matter become warnings instead.
@@ -34,7 +34,7 @@ class NiftiScan(Scan):
 
     def read(self) -> Volume:
         header, header_warnings = _read_header(self.files)
-        with _opened(self.files[-1]) as stream:
+        with opened(self.files[-1]) as stream:
             volume = nifti.from_header(_as_nifti(header), ArrayProxy(stream, header, mmap=False))
             # gzip compares its checksum only at the end, which nibabel never reaches.
             while stream.read(1 << 20):
@@ -74,7 +74,7 @@ def is_earlier_output(path: Path) -> bool:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     """The file's content, unpacked if need be. Whatever goes wrong in reading is a ScanError."""
     try:
         with path.open("rb") as file:
@@ -92,7 +92,7 @@ def _is_bare_image(path: Path) -> bool:
 
 def _read_header(files: tuple[Path, ...]) -> tuple[Any, tuple[str, ...]]:
     """The checked header, with warnings. Extensions are never read: they can be of any size."""
-    with _opened(files[0]) as stream:
+    with opened(files[0]) as stream:
         header = _parse_header(stream.read(nib.Nifti2Header.sizeof_hdr))
     if not 0 < header["dim"][0] <= 7:
         raise ScanError("The header is damaged: it gives no valid number of dimensions.")
@@ -109,7 +109,7 @@ def _read_header(files: tuple[Path, ...]) -> tuple[Any, tuple[str, ...]]:
         raise ScanError(f"The header is damaged: {error}.") from error
     except AttributeError as error:
         raise ScanError("It is an Analyze header without its .img file.") from error
-    nifti.check_voxel_type(header.get_data_dtype())
+    check_voxel_type(header.get_data_dtype())
     if lacks_voxel_size:
         return header, ("Its header gives a voxel size of 0, which was read as 1.",)
     return header, ()
@@ -127,7 +127,7 @@ def _parse_header(block: bytes) -> Any:
 def _check_length(header: Any, path: Path) -> None:
     voxel_bytes = math.prod(header.get_data_shape()) * header.get_data_dtype().itemsize
     needed = header.get_data_offset() + voxel_bytes
-    with _opened(path) as stream:
+    with opened(path) as stream:
         size = path.stat().st_size
         capacity = size * MAX_GZIP_RATIO if isinstance(stream, gzip.GzipFile) else size
     if capacity < needed:

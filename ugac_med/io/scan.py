@@ -38,6 +38,7 @@ class Acquisition:
     The free text here may name a patient: match it, but never write it anywhere.
     """
 
+    modality: str = ""  # DICOM's term, such as MR or CT
     echo_time: float | None = None
     repetition_time: float | None = None
     inversion_time: float | None = None

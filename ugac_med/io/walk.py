@@ -24,7 +24,7 @@ def absolute(path: Path) -> Path:
 
 def walk(root: Path) -> Iterator[Path | Unusable]:
     """The regular files under `root`, in a fixed order. Each folder is entered once."""
-    entered: set[tuple[int, int]] = set()
+    entered: set[Path] = set()  # not inodes: some network drives give every folder the same one
     pending = deque([root])
     while pending:
         path = pending.popleft()
@@ -34,12 +34,12 @@ def walk(root: Path) -> Iterator[Path | Unusable]:
                 yield path
             elif not stat.S_ISDIR(status.st_mode):
                 yield Unusable(path, "skipped", "It is a pipe, socket or device, not a file.")
-            elif (status.st_dev, status.st_ino) in entered:
+            elif (real := path.resolve()) in entered:
                 yield Unusable(path, "skipped", "It links to a folder that is already searched.")
             elif path != root and bids.is_side_folder(path, root):
                 yield Unusable(path, "skipped", BIDS_SIDE_FOLDER)
             else:
-                entered.add((status.st_dev, status.st_ino))
+                entered.add(real)
                 _queue_entries(path, pending)
         except OSError as error:
             yield _explain(path, error)
@@ -47,13 +47,13 @@ def walk(root: Path) -> Iterator[Path | Unusable]:
 
 def _queue_entries(folder: Path, pending: deque[Path]) -> None:
     with os.scandir(folder) as listing:
-        entries = sorted((e for e in listing if not _is_ignored(e.name)), key=lambda e: e.name)
+        entries = sorted((e for e in listing if not is_ignored(e.name)), key=lambda e: e.name)
     # Links wait until the end, so that a folder is known by its real name where it has one.
     pending.extend(folder / entry.name for entry in entries if entry.is_symlink())
     pending.extendleft(folder / entry.name for entry in entries[::-1] if not entry.is_symlink())
 
 
-def _is_ignored(name: str) -> bool:
+def is_ignored(name: str) -> bool:
     return (
         name in IGNORED_NAMES
         or name.startswith(APPLE_DOUBLE_PREFIX)

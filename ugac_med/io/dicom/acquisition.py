@@ -34,6 +34,7 @@ def read_acquisition(values: Values, header: Dataset) -> Acquisition:
     terms = texts(values, "FrameType") or texts(values, "ImageType")
     image_type = tuple(term.upper() for term in terms)
     return Acquisition(
+        modality=text(values, "Modality").upper(),
         echo_time=_positive(values, "EffectiveEchoTime", "EchoTime"),
         repetition_time=_positive(values, "RepetitionTime"),
         inversion_time=_positive(values, "InversionTimes", "InversionTime"),

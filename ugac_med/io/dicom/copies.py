@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from pydicom import dcmread
-
+from ugac_med.io.dicom.files import read_whole
 from ugac_med.io.dicom.header import Instance
 from ugac_med.io.dicom.pixels import PixelReader
 
@@ -69,7 +68,7 @@ def _pixel_digest(path: Path, reader: PixelReader | None) -> Hashable:
     try:
         if reader:
             return hashlib.sha256(reader.read(path).astype(float).tobytes()).digest()
-        return hashlib.sha256(dcmread(path, force=True).PixelData).digest()
+        return hashlib.sha256(read_whole(path).PixelData).digest()
     except Exception:  # then it is nobody's copy, and reading its series names the fault
         return path
 

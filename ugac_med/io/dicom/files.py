@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from pydicom import Dataset, config
+from pydicom import Dataset, config, dcmread
 from pydicom.filereader import read_partial
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
+from ugac_med.io import packed
 from ugac_med.io.scan import OUTPUT_MARK
 
 PREAMBLE_BYTES = 128
@@ -68,7 +69,7 @@ def read_header(path: Path, tags: list[int] | None = None) -> tuple[Dataset, Pix
             lengths.append(length)
         return bool(lengths)
 
-    with path.open("rb") as file:
+    with packed.opened(path) as file:
         header = read_partial(file, at_pixels, force=True, specific_tags=tags)
         if not lengths:
             return header, None
@@ -80,6 +81,11 @@ def read_header(path: Path, tags: list[int] | None = None) -> tuple[Dataset, Pix
         if length == UNDEFINED_LENGTH:
             return header, Pixels(None, _fragments_are_whole(file))
         return header, Pixels(length, start + length <= file.seek(0, os.SEEK_END))
+
+
+def read_whole(path: Path) -> Dataset:
+    with packed.opened(path) as file:
+        return dcmread(file, force=True)
 
 
 def is_marked_as_output(header: Dataset) -> bool:

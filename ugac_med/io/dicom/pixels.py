@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder, pixel_array
 
 from ugac_med.errors import ScanError
-from ugac_med.io.dicom.files import quietly
+from ugac_med.io.dicom.files import quietly, read_whole
 from ugac_med.io.scan import DamagedFileError
 
 SYNTAX_OF_ENCODING = {  # by (implicit VR, little endian)
@@ -86,7 +86,7 @@ class PixelReader(ExitStack):
 
 
 def _read_file(path: Path) -> Dataset:
-    dataset = dcmread(path, force=True)
+    dataset = read_whole(path)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         encoding: Any = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = SYNTAX_OF_ENCODING[encoding]

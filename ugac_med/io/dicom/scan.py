@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -14,13 +15,20 @@ from ugac_med.volume import Volume
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DicomScan(Scan):
+    """Of a zipped series, `files` is the archive, and `path` lies inside it."""
+
     stack: Stack
+    first_file: Path
+
+    @property
+    def path(self) -> Path:
+        return self.first_file
 
     def read(self) -> Volume:
         slices_in_file = defaultdict(list)
         for depth, frame in enumerate(self.stack.frames):
             slices_in_file[frame.path].append((depth, frame))
-        slices = np.empty(self.stack.shape[::-1], dtype=np.float32)
+        slices = np.empty((len(self.stack.frames), *self.stack.frames[0].size), dtype=np.float32)
         with PixelReader() as reader, np.errstate(over="ignore", invalid="ignore"):
             for path, wanted in slices_in_file.items():
                 stored = reader.read(path)
@@ -29,4 +37,6 @@ class DicomScan(Scan):
                         raise DamagedFileError("A DICOM file's pixels belie its header.", path)
                     slices[depth] = stored[frame.index] * frame.slope + frame.intercept
         voxels, warnings = finite_voxels(slices.T)
+        if self.stack.tilt:
+            voxels = self.stack.tilt.undo(voxels)
         return Volume(voxels, self.stack.affine, self.warnings + warnings)

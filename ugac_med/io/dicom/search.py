@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from ugac_med.io import packed
 from ugac_med.io.dicom.copies import gather_series
 from ugac_med.io.dicom.files import PREAMBLE_BYTES, has_dicom_mark, may_be_dicom, quietly
 from ugac_med.io.dicom.header import TRUNCATED, Instance, read_instance
 from ugac_med.io.dicom.series import scans_of
 from ugac_med.io.scan import DamagedFileError, Scan, Unusable
 
-DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima", ".dcm.gz", ".ima.gz")
 LOST_BESIDE = (
     "A file in its folder cannot be read. If that was its first or last slice, it is missing."
 )
@@ -51,12 +52,11 @@ def find_series(paths: list[Path], modality: str) -> tuple[list[Scan | Unusable]
 
 def _read(path: Path, modality: str) -> Instance | Unusable | None:
     try:
-        with path.open("rb") as file:
-            start = file.read(PREAMBLE_BYTES + 4)
+        start = packed.first_bytes(path, PREAMBLE_BYTES + 4)
         instance = read_instance(path, modality) if may_be_dicom(start) else None
     except OSError as error:
         return Unusable.unreadable(path, error)
-    if instance or not (has_dicom_mark(start) or path.suffix.lower() in DICOM_SUFFIXES):
+    if instance or not (has_dicom_mark(start) or path.name.lower().endswith(DICOM_SUFFIXES)):
         return instance
     if not start:
         return Unusable(path, "failed", "A DICOM file is empty, so its slice is missing.")

@@ -6,11 +6,12 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from ugac_med.errors import ScanError
+from ugac_med.io import packed
 from ugac_med.io.checks import MIN_SLICES, NotAVolumeError
 from ugac_med.io.dicom.copies import Series, grouped
 from ugac_med.io.dicom.header import Frame, Instance
 from ugac_med.io.dicom.scan import DicomScan
-from ugac_med.io.dicom.stack import MAX_STEP_ERROR, Stack, stack_frames
+from ugac_med.io.dicom.stack import MAX_STEP_ERROR, Stack, planning_image, stack_frames
 from ugac_med.io.scan import Acquisition, Scan, Unusable
 
 SAME_ECHO_TIME = 0.02  # relative: scanners round it differently from slice to slice
@@ -18,6 +19,7 @@ MAX_DESCRIPTION = 64
 COMPONENT_SUFFIXES = {"magnitude": "", "phase": "_ph", "real": "_real", "imaginary": "_imaginary"}
 LOCALIZER_WORDS = re.compile("locali[sz]er|scout", re.IGNORECASE)
 LOCALIZER = "It is a localizer: a few views, in one or more orientations, to plan other scans."
+PLANNING = "It is one image across the others of its series, as in planning a reformat."
 COPY = "It is a copy of another series, with the same UIDs and pixels, which is read once."
 INVERTED = "It is MONOCHROME1, which viewers show inverted. Its values were read as they are."
 
@@ -67,6 +69,10 @@ def _stack_parts(
     echo_times = tuple(sorted({part[0].acquisition.echo_time or 0.0 for part in parts} - {0.0}))
     stacks_named: Counter[str] = Counter()
     for part in parts:
+        if planning := planning_image(part):
+            part.remove(planning)
+            yield Unusable(planning.path, "skipped", PLANNING, f"{_name(first)}_planning")
+    for part in parts:
         files = tuple(dict.fromkeys(frame.path for frame in part))
         acquisition = replace(part[0].acquisition, echo_times_of_series=echo_times)
         echo = echo_of[_echo(part[0])]
@@ -85,7 +91,8 @@ def _stack_parts(
             yield Unusable.because(error, files[0], name, acquisition)
         else:
             yield DicomScan(
-                files=files,
+                files=tuple(dict.fromkeys(map(packed.on_disk, files))),
+                first_file=files[0],
                 name=name,
                 shape=stack.shape,
                 spacing=stack.spacing,

@@ -9,8 +9,9 @@ import numpy as np
 from ugac_med.errors import ScanError
 from ugac_med.io.checks import MIN_SLICES, NotAVolumeError, check_affine, check_shape
 from ugac_med.io.dicom.header import Frame
+from ugac_med.io.dicom.tilt import Tilt
+from ugac_med.volume import LPS_TO_RAS
 
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_COSINE = 5e-4  # moves the far edge of a 200 mm slice by 0.1 mm
 ORTHONORMAL = 1e-2
 SAME_PIXEL_SPACING = 5e-4  # relative
@@ -19,6 +20,9 @@ MAX_SHEAR_MM = 0.1
 MAX_STEP_ERROR = 0.05  # of the step
 NOTABLE_OFFSET_MM = 0.1
 OTHER_PLANE_COSINE = np.cos(np.radians(30))
+MAX_TILT_DEGREES = 45  # gantries reach 30
+ROUNDINGS_MM = (0.1, 0.01)
+MAX_ROUNDING_ERROR = 0.8  # of the rounding: half of it, and the error of the fitted line
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +32,35 @@ class Stack:
     frames: tuple[Frame, ...]
     affine: np.ndarray
     warnings: tuple[str, ...]
+    tilt: Tilt | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
         rows, columns = self.frames[0].size
-        return columns, rows, len(self.frames)
+        more_columns, more_rows = self.tilt.margin if self.tilt else (0, 0)
+        return columns + more_columns, rows + more_rows, len(self.frames)
 
     @property
     def spacing(self) -> tuple[float, ...]:
         return tuple(np.linalg.norm(self.affine[:3, :3], axis=0).tolist())
+
+    def position(self, depth: int) -> Sequence[float]:
+        """Of a slice's first pixel, in LPS. As its source states it, unless it was moved."""
+        moved = LPS_TO_RAS @ self.affine @ (0, 0, depth, 1)
+        return moved[:3].tolist() if self.tilt else self.frames[depth].position
+
+
+def planning_image(frames: Sequence[Frame]) -> Frame | None:
+    """The one image that cuts across a stack of all the others, if there is such a one."""
+    if len(frames) <= MIN_SLICES:
+        return None
+    cosines = np.array([frame.orientation for frame in frames])
+    usual = np.median(cosines, axis=0)
+    odd = np.flatnonzero(np.abs(cosines - usual).max(axis=1) > SAME_COSINE)
+    if len(odd) != 1:
+        return None
+    own, theirs = (np.cross(*six.reshape(2, 3)) for six in (cosines[odd[0]], usual))
+    return frames[odd[0]] if abs(own @ theirs) < OTHER_PLANE_COSINE else None
 
 
 def stack_frames(frames: Sequence[Frame]) -> Stack:
@@ -48,18 +72,30 @@ def stack_frames(frames: Sequence[Frame]) -> Stack:
     row_spacing, column_spacing = _pixel_spacing(frames)
     positions = np.array([frame.position for frame in frames])
     order = np.argsort(positions @ axes[2], kind="stable")
-    offsets = (positions[order] - positions[order[0]]) @ axes.T
-    step, warnings = _step(offsets[:, 2])
-    shear = np.linalg.norm(offsets[:, :2], axis=1).max()
-    if shear > MAX_SHEAR_MM:
+    positions, warnings = _unrounded(positions[order], axes[2])
+    offsets = (positions - positions[0]) @ axes.T
+    degrees = _shear(offsets, is_ct=frames[0].acquisition.modality == "CT")
+    try:
+        step, off_grid = _step(offsets[:, 2])
+    except ScanError as error:
+        if not degrees:
+            raise
         raise ScanError(
-            f"Its stack is sheared: slices are shifted in their plane by up to {shear:.2f} mm, "
-            f"and the limit is {MAX_SHEAR_MM} mm."
-        )
+            f"{error} Its gantry was also tilted by {degrees:.1f}°. If no slice is missing, "
+            "convert it with dcm2niix, which resamples for both."
+        ) from None
     affine = np.eye(4)
     affine[:3, :3] = axes.T * (column_spacing, row_spacing, step)
-    affine[:3, 3] = positions[order[0]]
-    stack = Stack(tuple(frames[index] for index in order), LPS_TO_RAS @ affine, warnings)
+    affine[:3, 3] = positions[0]
+    tilt = None
+    if degrees:
+        shifts = offsets[:, :2] / (column_spacing, row_spacing)
+        corner = np.floor(shifts.min(axis=0).round(3))
+        affine[:3, 3] += affine[:3, :2] @ corner
+        tilt = Tilt(shifts - corner)
+        warnings += (f"Its gantry was tilted by {degrees:.1f}°; it was resampled to be upright.",)
+    in_order = tuple(frames[index] for index in order)
+    stack = Stack(in_order, LPS_TO_RAS @ affine, warnings + off_grid, tilt)
     check_shape(stack.shape)
     check_affine(stack.affine, stack.shape)
     return stack
@@ -98,6 +134,35 @@ def _pixel_spacing(frames: Sequence[Frame]) -> tuple[float, ...]:
     if len({frame.size for frame in frames}) > 1:
         raise ScanError("Its slices differ in size (rows and columns).")
     return frames[0].pixel_spacing
+
+
+def _unrounded(positions: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """An even stack, if rounding its positions explains all that is uneven in these."""
+    steps = np.arange(len(positions)) - (len(positions) - 1) / 2
+    step = steps @ (positions @ normal) / (steps @ steps)
+    even = positions.mean(axis=0) + np.outer(steps * step, normal)
+    error = np.abs(even - positions).max()
+    for rounding in ROUNDINGS_MM:
+        is_rounded = np.abs(positions / rounding - (positions / rounding).round()).max() < 1e-2
+        if is_rounded and SAME_POSITION_MM / 10 < error <= MAX_ROUNDING_ERROR * rounding < step / 4:
+            warning = f"Its positions are rounded to {rounding} mm; an even stack was fitted."
+            return even, (warning,) if error > SAME_POSITION_MM else ()
+    return positions, ()
+
+
+def _shear(offsets: np.ndarray, *, is_ct: bool) -> float:
+    """The tilt of a CT's gantry in degrees, or 0. Any other shift within the plane is a fault."""
+    shear = np.linalg.norm(offsets[:, :2], axis=1).max()
+    if shear <= MAX_SHEAR_MM or offsets[-1, 2] <= SAME_POSITION_MM:
+        return 0.0
+    degrees = float(np.degrees(np.arctan2(shear, offsets[-1, 2])))
+    off_line = np.abs(offsets - np.outer(offsets[:, 2] / offsets[-1, 2], offsets[-1])).max()
+    if is_ct and off_line <= MAX_SHEAR_MM and degrees <= MAX_TILT_DEGREES:
+        return degrees
+    raise ScanError(
+        f"Its stack is sheared by {degrees:.1f}°: slices are shifted in their plane by up to "
+        f"{shear:.2f} mm, and the limit is {MAX_SHEAR_MM} mm. Resample it to an upright grid."
+    )
 
 
 def _step(depths: np.ndarray) -> tuple[float, tuple[str, ...]]:

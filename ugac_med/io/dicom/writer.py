@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import highdicom as hd
-import numpy as np
 from pydicom import Dataset, uid
 from pydicom.valuerep import format_number_as_ds
 
@@ -12,21 +11,24 @@ from ugac_med.io import bids
 from ugac_med.io.atomic import atomic_folder
 from ugac_med.io.dicom.files import quietly, read_header
 from ugac_med.io.dicom.header import Frame
+from ugac_med.io.dicom.levels import Levels
 from ugac_med.io.dicom.scan import DicomScan
 from ugac_med.io.dicom.values import number
 from ugac_med.io.scan import OUTPUT_MARK
 from ugac_med.volume import Volume
 
 SERIES_NUMBER_OFFSETS = {"translation": 10_000, "uncertainty": 20_000}
-MAX_STORED = 2**15 - 1  # some readers take every 16-bit pixel for signed
-WINDOW_PERCENTILE = 99.5
 # What ties a series to its study, and no more: optional tags of real exports are often invalid.
 COPIED = (
     *("SpecificCharacterSet", "PatientName", "PatientID", "IssuerOfPatientID", "PatientSex"),
     *("PatientBirthDate", "StudyDate", "StudyTime", "StudyID", "StudyDescription"),
     *("AccessionNumber", "ReferringPhysicianName", "FrameOfReferenceUID", "PatientPosition"),
     *("PositionReferenceIndicator", "BodyPartExamined", "Laterality"),
+    *("PatientIdentityRemoved", "DeidentificationMethod", "DeidentificationMethodCodeSequence"),
+    *("LongitudinalTemporalInformationModified", "BurnedInAnnotation"),
 )
+LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
+LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 # The standard wants these present, even where they are unknown or no scanner made the image.
 EMPTY = (
     *("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength"),
@@ -40,8 +42,11 @@ class DerivedSeriesWriter:
     def __init__(self, scan: DicomScan, target: str) -> None:
         self._scan, self._target = scan, bids.label(target).upper()[:16]
         self._reference_of: dict[Path, tuple[str, str, bool]] = {}
+        self._lossy = Dataset()
         self.warnings: list[str] = []
         with quietly():
+            for path in dict.fromkeys(frame.path for frame in scan.stack.frames):
+                self._note(path, read_header(path)[0])
             self._source, _ = read_header(scan.path)
             for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
                 if not self._source.get(keyword):
@@ -53,21 +58,29 @@ class DerivedSeriesWriter:
 
     def write(self, volume: Volume, kind: str, folder: Path) -> None:
         """One file for each slice, in a folder that appears only once it is whole."""
-        lowest = min(float(volume.voxels.min()), 0.0)
-        intercept = _decimal(lowest)
-        slope = _decimal((float(volume.voxels.max()) - lowest) / MAX_STORED or 1.0)
+        levels = Levels.of(volume.voxels)
         with quietly(), atomic_folder(folder) as partial:
             image = self._series(kind)
-            image.RescaleIntercept, image.RescaleSlope, image.RescaleType = intercept, slope, "US"
-            _set_window(image, volume.voxels, lowest)
+            levels.describe(image)
             for depth, frame in enumerate(self._scan.stack.frames):
-                stored = (volume.voxels[:, :, depth].T - float(intercept)) / float(slope)
-                image.PixelData = stored.round().clip(0, MAX_STORED).astype("<u2").tobytes()
+                image.PixelData = levels.pixels(volume.voxels[:, :, depth].T)
                 image.SOPInstanceUID = image.file_meta.MediaStorageSOPInstanceUID = _new_uid()
                 image.InstanceNumber = depth + 1
-                image.ImagePositionPatient = [_decimal(mm) for mm in frame.position]
+                image.ImagePositionPatient = list(map(_decimal, self._scan.stack.position(depth)))
                 self._refer_to(frame, image)
                 image.save_as(partial / f"{depth + 1:04d}.dcm", enforce_file_format=True)
+
+    def _note(self, path: Path, header: Dataset) -> None:
+        self._reference_of[path] = (
+            header.get("SOPClassUID", ""),
+            header.get("SOPInstanceUID", ""),
+            "PerFrameFunctionalGroupsSequence" in header,
+        )
+        if header.file_meta.get("TransferSyntaxUID") in LOSSY_SYNTAXES:
+            header.LossyImageCompression = "01"
+        # The network sees a slice's neighbours, so one lossy slice marks them all.
+        if header.get(LOSSY[0]) and self._lossy.get(LOSSY[0]) != "01":
+            self._lossy = Dataset({header[k].tag: header[k] for k in LOSSY if header.get(k)})
 
     def _series(self, kind: str) -> Dataset:
         """All that the slices share."""
@@ -96,6 +109,13 @@ class DerivedSeriesWriter:
         image.ImageType = ["DERIVED", "SECONDARY", "OTHER", "SYNTHETIC", kind.upper()]
         image.DerivationDescription = f"Synthetic {kind} by a neural network. Not for diagnosis."
         image.ScanningSequence, image.SequenceVariant = "RM", "NONE"
+        image.SyntheticData = "YES"
+        image.update(self._lossy)
+        has_method = (
+            "DeidentificationMethod" in image or "DeidentificationMethodCodeSequence" in image
+        )
+        if image.get("PatientIdentityRemoved") == "YES" and not has_method:  # it must have one
+            image.DeidentificationMethod = "As its source series, which does not say how"
         self._set_grid(image)
         return image
 
@@ -104,20 +124,11 @@ class DerivedSeriesWriter:
         image.ImageOrientationPatient = [_decimal(cosine) for cosine in first.orientation]
         image.PixelSpacing = [_decimal(mm) for mm in first.pixel_spacing]
         image.SliceThickness = image.SpacingBetweenSlices = _decimal(self._scan.spacing[2])
-        image.Rows, image.Columns = first.size
+        image.Columns, image.Rows = self._scan.shape[:2]
         image.SamplesPerPixel, image.PhotometricInterpretation = 1, "MONOCHROME2"
-        image.BitsAllocated, image.BitsStored, image.HighBit = 16, 16, 15
-        image.PixelRepresentation = 0
 
     def _refer_to(self, frame: Frame, image: Dataset) -> None:
         """Name the slice that this one was made from, if an anonymiser left it its UIDs."""
-        if frame.path not in self._reference_of:
-            header, _ = read_header(frame.path)
-            self._reference_of[frame.path] = (
-                header.get("SOPClassUID"),
-                header.get("SOPInstanceUID"),
-                "PerFrameFunctionalGroupsSequence" in header,
-            )
         storage_class, instance, is_multi_frame = self._reference_of[frame.path]
         image.pop("SourceImageSequence", None)
         if storage_class and instance:
@@ -127,14 +138,6 @@ class DerivedSeriesWriter:
             if is_multi_frame:
                 reference.ReferencedFrameNumber = frame.index + 1
             image.SourceImageSequence = [reference]
-
-
-def _set_window(image: Dataset, voxels: np.ndarray, lowest: float) -> None:
-    width = float(np.percentile(voxels, WINDOW_PERCENTILE)) - lowest or 1.0
-    # The default function wants a width of 1 or more, which a map of σ may not have.
-    if width < 1:
-        image.VOILUTFunction = "LINEAR_EXACT"
-    image.WindowCenter, image.WindowWidth = _decimal(lowest + width / 2), _decimal(width)
 
 
 def _decimal(value: float) -> str:

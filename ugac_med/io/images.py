@@ -1,0 +1,113 @@
+"""A scan in whatever form a program holds it, as a checked volume."""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from nibabel.spatialimages import SpatialImage
+
+from ugac_med.errors import ScanError, UserError
+from ugac_med.io.checks import checked_volume
+from ugac_med.io.contrast import choose, modality_of
+from ugac_med.io.discovery import find_scans
+from ugac_med.io.nifti import from_image
+from ugac_med.io.other_formats import from_itk
+from ugac_med.io.scan import Scan, Unusable
+from ugac_med.volume import LPS_TO_RAS, Volume
+
+NAMES_SHOWN = 5
+UNPLACED = "Its affine is MetaTensor's default, so it was taken to have voxels of 1 mm in RAS."
+
+
+def as_volume(image: Any, affine: Any = None, *, domain: str | None = None) -> Volume:
+    """Raises ScanError if it is no usable scan.
+
+    Args:
+        image: the path of a scan's file, or of a DICOM folder or zip archive; a nibabel image, a
+            SimpleITK image or a MONAI MetaTensor; or an (I, J, K) array or tensor.
+        affine: for an array alone: (4, 4), from its indices to RAS millimetres.
+        domain: for a path: the contrast that is wanted. It picks one of several scans, and warns
+            of a single scan that is of another.
+    """
+    itk = sys.modules.get("SimpleITK")  # whoever holds such an image has imported it
+    read: Any
+    if isinstance(image, str | os.PathLike):
+        read = lambda path: _from_path(Path(path), domain)  # noqa: E731
+    elif isinstance(image, SpatialImage):
+        read = from_image
+    elif itk and isinstance(image, itk.Image):
+        read = from_itk
+    elif hasattr(image, "affine") and hasattr(image, "meta"):
+        read = _from_meta_tensor
+    elif not hasattr(image, "__array__"):
+        raise ScanError(
+            "Expected a path, a nibabel or SimpleITK image, a MetaTensor, or an array with its "
+            f"affine, but got {type(image).__name__}."
+        )
+    elif affine is None:
+        raise ScanError("An array needs its affine, from voxel indices to RAS millimetres.")
+    else:
+        return checked_volume(_array(image), _affine(affine))
+    if affine is not None:
+        raise UserError("Give an affine with a plain array alone: this input has its own.")
+    return read(image)
+
+
+def _from_path(path: Path, domain: str | None) -> Volume:
+    found = find_scans(path, modality=modality_of(domain or ""))
+    if not found:
+        raise ScanError(f"There is no scan in {path}.")
+    # A broken scan counts, so that another is never taken in its place.
+    scans = [item for item in found if isinstance(item, Scan) or item.status == "failed"] or found
+    if domain and len(scans) > 1:
+        scans = [scan for scan in scans if choose(scan, domain).use]
+    if not scans:
+        raise ScanError(f"None of the scans in {path} is {domain}. See why with ugac-med inspect.")
+    scan = scans[0]
+    if isinstance(scan, Unusable) and (len(scans) == 1 or scan.status == "skipped"):
+        raise ScanError(scan.reason)
+    if isinstance(scan, Unusable) or len(scans) > 1:
+        names = ", ".join(item.name or item.path.name for item in scans[:NAMES_SHOWN])
+        raise ScanError(
+            f"{path} holds {len(scans)} scans, not one: {names}{', …' * (len(scans) > NAMES_SHOWN)}"
+            ". Give the file or folder of one, or translate them all with ugac-med translate."
+        )
+    volume = scan.read()
+    choice = choose(scan, domain) if domain else None
+    doubt = choice and (choice.reason or choice.warning)
+    return replace(volume, warnings=(doubt, *volume.warnings)) if doubt else volume
+
+
+def _from_meta_tensor(image: Any) -> Volume:
+    if getattr(image, "pending_operations", None):
+        raise ScanError("The MetaTensor has lazy transforms that are not applied yet. Apply them.")
+    voxels, affine = _array(image), _array(image.affine)
+    while voxels.ndim > 3 and len(voxels) == 1:  # a batch of one, and the channel
+        voxels = voxels[0]
+    affine = _affine(affine[0] if affine.shape == (1, 4, 4) else affine)
+    space = image.meta.get("space", "RAS")
+    space = space[0] if isinstance(space, list) else space
+    if space not in ("RAS", "LPS"):
+        raise ScanError(f"The MetaTensor's space is {space}, not RAS or LPS.")
+    volume = checked_volume(voxels, LPS_TO_RAS @ affine if space == "LPS" else affine)
+    if np.array_equal(affine, np.eye(4)):
+        return replace(volume, warnings=(UNPLACED, *volume.warnings))
+    return volume
+
+
+def _array(values: Any) -> np.ndarray:
+    if hasattr(values, "detach"):  # a tensor may be on a GPU, or of a type that NumPy lacks
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.itemsize < 4 else values
+    return np.asarray(values)
+
+
+def _affine(given: Any) -> np.ndarray:
+    affine = _array(given)
+    is_matrix = affine.shape == (4, 4) and affine.dtype.kind in "iuf"
+    if not is_matrix or not np.allclose(affine[3], (0, 0, 0, 1)):
+        raise ScanError("Its affine must be 4 × 4 numbers, with 0, 0, 0, 1 as the last row.")
+    return affine
