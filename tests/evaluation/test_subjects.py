@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from tests import dicom_builders
@@ -75,3 +78,33 @@ def test_wrong_paths_are_explained(tmp_path, path, cause):
     (tmp_path / "spec.yaml").write_text("format: 1\ndomains: {ct: {include: a}, mr: {include: b}}")
     with pytest.raises(UserError, match=cause):
         paired(tmp_path / path)
+
+
+def bids_tree(root, *stems):
+    scans(root, *(f"{'/'.join(re.findall('(?:sub|ses)-[^_]+', s))}/anat/{s}.nii" for s in stems))
+
+
+def test_a_bids_tree_is_taken_as_it_is(tmp_path):
+    whole = ["sub-1", "sub-2_ses-a", "sub-2_ses-b", "sub-3_run-1"]
+    bids_tree(tmp_path, *(f"{name}_{suffix}" for name in whole for suffix in ("T1w", "T2w")))
+    bids_tree(tmp_path, "sub-3_run-2_T1w", "sub-4_acq-x_T1w", "sub-4_T2w", "sub-5_FLAIR")
+    bids_tree(tmp_path / "derivatives", "sub-1_T1w")
+    subjects, left_out = find_subjects(tmp_path, "t1", "t2")
+    assert [each.name for each in subjects] == [*whole, "sub-4"]
+    assert [each.person for each in subjects] == ["sub-1", "sub-2", "sub-2", "sub-3", "sub-4"]
+    assert [sentence.split()[0] for sentence in left_out] == ["sub-3_run-2", "sub-5"]
+
+
+def test_the_shipped_bids_spec_says_whom_it_keeps_for_training(tmp_path):
+    bids_tree(tmp_path, *(f"sub-{n}_{suffix}" for n in range(4) for suffix in ("T1w", "T2w")))
+    [subject], [reason] = find_subjects(Path("data_specs/bids.yaml"), "t1", "t2", tmp_path)
+    assert subject.name == "sub-2"
+    assert reason.startswith("sub-0, sub-1, sub-3: ")
+
+
+def test_several_inputs_are_all_needed(tmp_path):
+    scans(tmp_path, "t1/a.nii", "t2/a.nii", "flair/a.nii", "t1/b.nii", "flair/b.nii")
+    [subject], left_out = find_subjects(tmp_path, "t1+t2", "flair")
+    names = [scan.name for scan in (subject.source, *subject.others, subject.target)]
+    assert names == ["t1/a.nii", "t2/a.nii", "flair/a.nii"]
+    assert left_out == ["b has 1 t1 and 0 t2 and 1 flair scans, not one of each."]

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import nibabel as nib
 import numpy as np
 import pytest
+from markupsafe import escape
 
 from tests.evaluation.heads import head, save, save_model, slab, stored_as
 from tests.report import chromium
@@ -77,9 +78,8 @@ def test_the_scores_are_those_of_the_models_translation(done):
     model = done.json["models"][0]
     assert {key: model["subjects"][FORMULA][key] for key in expected} == pytest.approx(expected)
     low, high = sorted(row["psnr"] for row in model["subjects"].values())
-    assert model["summary"]["psnr"] == pytest.approx(
-        {"mean": (low + high) / 2, "low": low, "high": high}
-    )
+    assert model["summary"]["psnr"] == {"mean": (low + high) / 2, "low": None, "high": None}
+    assert "too few for an interval" in done.printed
 
 
 def test_the_released_names_stay(done):
@@ -109,7 +109,7 @@ def test_models_stand_beside_each_other_and_the_floors(done):
     assert [row["model"] for row in table] == names
     assert [bool(row["rho"]) for row in table] == [True, False, False, False]
     assert all(name in done.printed for name in names)
-    assert re.search(r"rician +0\.2 +-?0\.\d{3} \[", done.printed)
+    assert re.search(r"rician +0\.2 +-?0\.\d{3} ", done.printed)
 
 
 def test_registration_failures_and_warnings_are_told(done):
@@ -118,6 +118,67 @@ def test_registration_failures_and_warnings_are_told(done):
     assert "registered rigidly: 1 of 2" in done.printed
     assert "Left out: broken" in done.printed
     assert re.search(r"Meier/run: .* simulated heads .* \(all subjects\)", done.printed)
+
+
+def test_the_answers_come_first_and_an_untrained_model_fails_them(done):
+    heading, use, blur, *_ = done.printed.splitlines()
+    assert heading == "Meier/run, t1_to_t2, on 2 people:"
+    assert use.startswith("  NO  It does not clearly beat")
+    assert blur.startswith("  NO  It has collapsed")
+    page = (done.out / "report.html").read_text()
+    for finding in done.json["models"][0]["findings"]:
+        assert finding["text"] in done.printed
+        assert page.index(escape(finding["text"])) < page.index("<table>")
+
+
+def test_each_score_is_defined_under_its_table(done):
+    page = (done.out / "report.html").read_text()
+    for table in page.split("<table>")[1:]:
+        scores = set(re.findall(r'<th class="number">(\w+)<', table)) or {"ssim_lost"}
+        assert scores == set(re.findall(r"<dt>(\w+)</dt>", table))
+    for score in ("psnr", "detail", "rho_edges", "cover90_low", "amse", "ssim_lost"):
+        assert f"    {score}: " in done.printed
+
+
+def test_masks_labels_and_kept_maps(done, tmp_path, capsys):
+    pairs, out = tmp_path / "pairs", tmp_path / "out"
+    t1, t2 = slab(0, "t1"), slab(0, "t2")
+    labels = np.zeros(t1.voxels.shape)
+    labels[40:50, 50:60], labels[50:55, 50:60] = 7, 1002
+    t2 = t2.with_voxels(t2.voxels * (1 + (labels == 7)))
+    for name in "abc":
+        save(t1, pairs / "t1" / f"{name}.nii")
+        save(t2, pairs / "t2" / f"{name}.nii")
+    save(stored_as(t1.with_voxels(labels == 7), "LPS"), pairs / "mask" / "a_mask.nii")
+    save(t1.with_voxels(0 * labels), pairs / "mask" / "b.nii")
+    save(t1.with_voxels(labels), pairs / "mask" / "nobody.nii")
+    save(t1.with_voxels(labels), pairs / "labels" / "b_dseg.nii")
+    save(t1.with_voxels(labels / 3), pairs / "labels" / "c.nii")
+    evaluate(pairs, out, models=done.models[:1], robustness=False, keep_maps=True)
+    printed = capsys.readouterr().out
+    for told in ("mask/b.nii: It marks no", "nobody.nii: no pair", "c.nii: Its values", "fades"):
+        assert told in printed
+    assert [bool(row["lesion"]) for row in rows(out / "subjects.csv")[::3]] == [True, False, False]
+
+    real, made, error = (
+        nib.load(out / "maps" / "b" / f"{kind}.nii.gz").get_fdata()
+        for kind in ("real", "run_translation", "run_error")
+    )
+    np.testing.assert_allclose(error, made - real, atol=1e-6)
+    assert np.corrcoef(real[labels > 0], t2.voxels[labels > 0])[0, 1] > 0.9999
+    regions = rows(out / "regions.csv")
+    assert [(row["subject"], row["label"]) for row in regions] == [("b", "7"), ("b", "1002")]
+    for row in regions:
+        inside = labels == int(row["label"])
+        assert float(row["bias"]) == pytest.approx(error[inside].mean(), abs=1e-5)
+        assert float(row["mae"]) == pytest.approx(np.abs(error[inside]).mean(), abs=1e-5)
+        assert float(row["volume_ml"]) == pytest.approx(inside.sum() * t1.spacing.prod() / 1000)
+
+    save(t1, out / "maps" / "b" / "mine.nii.gz")
+    with pytest.raises(UserError, match="may be replaced"):
+        evaluate(pairs, out, models=done.models[:1], robustness=False, keep_maps=True)
+    evaluate(pairs, out, models=done.models[:1], robustness=False)
+    assert [path.name for path in (out / "maps").rglob("*")] == ["b", "mine.nii.gz"]
 
 
 def test_names_stay_text(done):

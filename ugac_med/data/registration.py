@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
+from nibabel.affines import from_matvec
 
 from ugac_med.data.cohort import Head
 from ugac_med.volume import Volume
@@ -135,8 +136,8 @@ class Demons:
         )
 
 
-def align_rigidly(moving: Volume, fixed: Volume) -> np.ndarray:
-    """Two scans of one person: the voxels of `moving` on the grid of `fixed`, NaN outside."""
+def rigid_motion(moving: Volume, fixed: Volume) -> np.ndarray:
+    """Of two scans of one person: (4, 4), from the world of `fixed` to that of `moving`."""
     images = [_in_world(volume) for volume in (fixed, moving)]
     centre = images[0].TransformContinuousIndexToPhysicalPoint(np.array(images[0].GetSize()) / 2)
     rigid = sitk.Euler3DTransform(centre)
@@ -147,7 +148,15 @@ def align_rigidly(moving: Volume, fixed: Volume) -> np.ndarray:
                 _maximise_information(coarse, rigid, seed=0, step_mm=spacing / 2, samples=40_000)
     except RuntimeError as error:
         raise RegistrationError("their headers place them too far apart") from error
-    aligned = sitk.Resample(images[1], images[0], rigid, sitk.sitkLinear, np.nan)
+    rotation = np.reshape(rigid.GetMatrix(), (3, 3))
+    return from_matvec(rotation, rigid.TransformPoint((0.0, 0.0, 0.0)))
+
+
+def align_rigidly(moving: Volume, fixed: Volume, motion: np.ndarray | None = None) -> np.ndarray:
+    """The voxels of `moving` on the grid of `fixed`, NaN outside. `motion` is found if not given."""
+    motion = rigid_motion(moving, fixed) if motion is None else motion
+    rigid = sitk.AffineTransform(motion[:3, :3].ravel().tolist(), motion[:3, 3].tolist())
+    aligned = sitk.Resample(_in_world(moving), _in_world(fixed), rigid, sitk.sitkLinear, np.nan)
     return sitk.GetArrayFromImage(aligned).T
 
 

@@ -23,6 +23,10 @@ def accuracy(image: np.ndarray, real: np.ndarray, head: np.ndarray) -> dict[str,
     }
 
 
+def rmse(image: np.ndarray, real: np.ndarray, head: np.ndarray) -> float:
+    return float(np.sqrt(np.square(image - real)[head].mean(dtype=np.float64)))
+
+
 def peak_of(image: np.ndarray, head: np.ndarray) -> float:
     return float(np.quantile(image[head], PEAK_QUANTILE)) or 1.0
 

@@ -7,15 +7,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 from ugac_med.errors import UserError
-from ugac_med.evaluation.results import FORMAT, Evaluation
+from ugac_med.evaluation.kept import remove_earlier_maps
+from ugac_med.evaluation.results import Evaluation, upgrade
 from ugac_med.io.atomic import atomic_path
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.text import csv_cell
 
 JSON_FILE = "evaluation.json"
 SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE = "summary.csv", "subjects.csv", "robustness.csv"
-REPORT_FILE = "report.html"
-FILES = (JSON_FILE, SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE, REPORT_FILE)
+REGIONS_FILE, REPORT_FILE = "regions.csv", "report.html"
+FILES = (JSON_FILE, SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE, REGIONS_FILE, REPORT_FILE)
 
 
 def prepare_folder(folder: Path) -> None:
@@ -23,7 +24,7 @@ def prepare_folder(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Give a folder for the results.")
     taken = [name for name in FILES if (folder / name).exists()]
-    if taken and not _is_evaluation(folder / JSON_FILE):
+    if taken and not upgrade(read_json(folder / JSON_FILE)):
         raise UserError(
             f"{folder / taken[0]} is not from an evaluation by this version, and would be "
             "replaced. Choose another folder."
@@ -34,6 +35,7 @@ def prepare_folder(folder: Path) -> None:
 
 def write_files(evaluation: Evaluation, folder: Path) -> None:
     write_json(asdict(evaluation), folder / JSON_FILE)
+    remove_earlier_maps(folder, evaluation.maps)
     results = (*evaluation.models, *evaluation.floors)
     summary = [
         {"model": result.name, "score": key, **asdict(estimate)}
@@ -53,17 +55,19 @@ def write_files(evaluation: Evaluation, folder: Path) -> None:
         for step in curve
         for subject, row in step.subjects.items()
     ]
+    regions = [
+        {"subject": subject, "model": model.name, "label": int(label)} | row
+        for model in evaluation.models
+        for label, region in model.regions.items()
+        for subject, row in region.subjects.items()
+    ]
     _write_csv(summary, folder / SUMMARY_FILE)
     _write_csv(subjects, folder / SUBJECTS_FILE)
-    if robustness:
-        _write_csv(robustness, folder / ROBUSTNESS_FILE)
-    else:  # one from an earlier evaluation would pass for this one's
-        (folder / ROBUSTNESS_FILE).unlink(missing_ok=True)
-
-
-def _is_evaluation(path: Path) -> bool:
-    content = read_json(path)
-    return content.get("format") == FORMAT and "floors" in content
+    for rows, name in ((robustness, ROBUSTNESS_FILE), (regions, REGIONS_FILE)):
+        if rows:
+            _write_csv(rows, folder / name)
+        else:  # one from an earlier evaluation would pass for this one's
+            (folder / name).unlink(missing_ok=True)
 
 
 def _write_csv(rows: Sequence[Mapping[str, object]], path: Path) -> None:

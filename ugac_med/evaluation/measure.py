@@ -1,13 +1,14 @@
 """Everything that is measured on one pair, for each model and for the two floors."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from ugac_med.evaluation.accuracy import accuracy, peak_of, ssim
+from ugac_med.evaluation.accuracy import accuracy, peak_of, rmse, ssim
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.perturbations import PAPER_NOISE, Perturbation
+from ugac_med.evaluation.regions import lesion_scores, region_scores
 from ugac_med.evaluation.uncertainty import NOMINAL, SIGMA_BINS, Errors
 from ugac_med.volume import Volume
 
@@ -24,12 +25,14 @@ class Measurement:
     Attributes:
         robustness: by perturbation and level, level 0 included.
         pictures: the middle slice of the translation and of σ, scaled like the real scan.
+        regions: by label.
     """
 
     scores: Scores
     curves: dict[str, list[float]] = field(default_factory=dict)
     robustness: dict[str, dict[float, Scores]] = field(default_factory=dict)
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
+    regions: dict[str, Scores] = field(default_factory=dict)
 
     def add_areas(self, noise: str) -> None:
         """AMSE and ASSIM, from the curve of that noise."""
@@ -47,9 +50,9 @@ def scores(pair: Pair, volumes: Mapping[str, Volume]) -> Scores:
     return result
 
 
-def measure_floors(pair: Pair) -> dict[str, Measurement]:
-    """What a model gets for nothing."""
-    copies = [pair.scaled_source]
+def measure_floors(pair: Pair, others: Sequence[Volume] = ()) -> dict[str, Measurement]:
+    """What a model gets for nothing. Of several inputs, the best copy counts."""
+    copies = [pair.scaled_source, *(pair.by_own_mean(pair.beside(each))[0] for each in others)]
     if pair.units:  # the source may have the same units, as with two CT scanners
         clipped = pair.source.voxels.clip(pair.units.low, pair.units.high)
         copies.append(pair.scaled(pair.source.with_voxels(clipped))[0])
@@ -59,9 +62,17 @@ def measure_floors(pair: Pair) -> dict[str, Measurement]:
 
 
 def measure(
-    pair: Pair, translate: Translate, perturbations: Iterable[Perturbation] = (), seed: int = 0
+    pair: Pair,
+    translate: Translate,
+    perturbations: Iterable[Perturbation] = (),
+    seed: int = 0,
+    lesions: np.ndarray | None = None,
+    labels: np.ndarray | None = None,
 ) -> Measurement:
-    """`translate` gives the output volumes by kind. It is called once for each level."""
+    """`translate` gives the output volumes by kind. It is called once for each level.
+
+    `lesions` and `labels` are laid out like the pair's head.
+    """
     clean = translate(pair.source)
     image, unit = pair.scaled(clean["translation"])
     result = Measurement(_accuracy(image, pair))
@@ -97,6 +108,13 @@ def measure(
             curve[level] = under(translate(perturbation(pair.source, level, seed)))
         if perturbation.name in PAPER_NOISE:
             result.add_areas(perturbation.name)
+    result.scores["rmse"] = rmse(image, pair.real, pair.head)
+    if lesions is not None:
+        result.scores.update(lesion_scores(pair, image, lesions))
+        if "uncertainty" in clean:
+            result.scores["lesion_cover"] = Errors.of(pair, clean, lesions).coverage(0.9)
+    if labels is not None:
+        result.regions.update(region_scores(pair, clean, labels))
     return result
 
 

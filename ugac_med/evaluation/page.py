@@ -18,6 +18,7 @@ def write_page(template: str, evaluation: Evaluation, path: Path, **values: obje
     )
     page = environment.get_template(template).render(
         evaluation=evaluation,
+        counted=tables.counted(evaluation),
         notes=tables.notes(evaluation),
         tables=tables.summary_tables(evaluation),
         colour_bar=figures.coloured(np.linspace(0, 1, 256)[None], 1.0),

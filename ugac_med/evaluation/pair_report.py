@@ -58,7 +58,7 @@ class Views:
 def write_report(evaluation: Evaluation, views: Mapping[str, Views], path: Path) -> None:
     models = evaluation.models
     by_subject = models[0].subjects
-    ranked = sorted(by_subject, key=lambda subject: by_subject[subject]["ssim"])
+    ranked = sorted(by_subject, key=lambda subject: by_subject[subject]["psnr"])
     places = np.linspace(0, len(ranked) - 1, min(SHOWN_CASES, len(ranked))).round().astype(int)
     write_page(
         "evaluation.html",

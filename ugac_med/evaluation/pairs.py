@@ -7,7 +7,7 @@ import numpy as np
 from nibabel.orientations import apply_orientation, io_orientation
 from scipy import ndimage
 
-from ugac_med.data.registration import RegistrationError, align_rigidly
+from ugac_med.data.registration import RegistrationError, align_rigidly, rigid_motion
 from ugac_med.errors import ScanError
 from ugac_med.io.contrast import shows_outline_best
 from ugac_med.volume import Volume
@@ -42,16 +42,17 @@ class Pair:
         head: (Z, A, B), where the head is and both scans reach.
         real: (Z, A, B), the target in multiples of its mean there.
         box: where the arrays lie in the whole stack of slices.
-        registered: whether the target had to be brought from another grid.
         units: of the target, if it has any.
+        moved: if the target had to be brought from another grid: that scan, and the rigid motion
+            from the source's world to its own.
     """
 
     source: Volume
     head: np.ndarray = field(repr=False)
     real: np.ndarray = field(repr=False)
     box: tuple[slice, ...]
-    registered: bool
     units: Units | None
+    moved: tuple[Volume, np.ndarray] | None
 
     @classmethod
     def of(
@@ -68,13 +69,13 @@ class Pair:
         """
         if min(axial(source).shape[1:]) < MIN_SIDE:
             raise ScanError(f"Its axial slices are under {MIN_SIDE} voxels wide: too small a scan.")
-        registered = not same_grid(source, target)
-        if registered:
-            target, reached = _register(target, source)
+        moved = None if same_grid(source, target) else (target, _motion(target, source))
+        if moved:
+            target, reached = _aligned(*moved, source)
         given, real = (above_air(axial(volume)) for volume in (source, target))
         outline_of_target = shows_outline_best(domain)
         head = outline(real if outline_of_target else given)
-        if registered:
+        if moved:
             _check_alignment(head, outline(given if outline_of_target else real), reached)
             head &= reached
         if window:
@@ -85,11 +86,47 @@ class Pair:
         box = (extent[0], *(slice(max(s.start - MARGIN, 0), s.stop + MARGIN) for s in extent[1:]))
         mean = float(real[head].mean())
         units = Units(*window, mean) if window else None
-        return cls(source, head[box].copy(), real[box] / mean, box, registered, units)
+        return cls(source, head[box].copy(), real[box] / mean, box, units, moved)
+
+    @property
+    def registered(self) -> bool:
+        return self.moved is not None
 
     def cut(self, volume: Volume) -> np.ndarray:
         """A volume on the source's grid, laid out like `head`."""
         return np.ascontiguousarray(axial(volume)[self.box], dtype=np.float32)
+
+    def uncut(self, slices: np.ndarray) -> Volume:
+        """From the layout of `head` back to the source's grid, with 0 around it."""
+        volume = self.source.with_voxels(np.zeros_like(self.source.voxels))
+        axial(volume)[self.box] = slices
+        return volume
+
+    def placed(self, annotation: Volume) -> np.ndarray:
+        """A mask or label map on any grid, laid out like `head`, by nearest neighbour.
+
+        One on the real scan's grid moves with that scan. Any other stays where its header puts it.
+        """
+        if same_grid(annotation, self.source):
+            return self.cut(annotation)
+        follows = self.moved and same_grid(annotation, self.moved[0])
+        motion = self.moved[1] if self.moved and follows else np.eye(4)
+        to_indices = np.linalg.inv(annotation.affine) @ motion @ self.source.affine
+        voxels = ndimage.affine_transform(
+            annotation.voxels,
+            to_indices,
+            0,
+            self.source.voxels.shape,
+            order=0,
+            mode="grid-constant",
+        )
+        return self.cut(self.source.with_voxels(voxels))
+
+    def beside(self, other: Volume) -> Volume:
+        """A further scan of the person, on the source's grid."""
+        if same_grid(other, self.source):
+            return other
+        return _aligned(other, _motion(other, self.source), self.source)[0]
 
     def scaled(self, translation: Volume) -> tuple[np.ndarray, float]:
         """Laid out and scaled like `real`, and what it was divided by.
@@ -98,11 +135,11 @@ class Pair:
         """
         if self.units:
             return (self.cut(translation) - self.units.low) / self.units.mean, self.units.mean
-        return self._by_own_mean(translation)
+        return self.by_own_mean(translation)
 
     @property
     def scaled_source(self) -> np.ndarray:
-        return self._by_own_mean(self.source)[0]
+        return self.by_own_mean(self.source)[0]
 
     def picture(self, slices: np.ndarray) -> np.ndarray:
         """The middle slice of an array like `head`: front at the top, the person's left at left."""
@@ -110,7 +147,7 @@ class Pair:
         in_plane = np.delete(world, anatomical_axes(self.source)[2], axis=0)
         return apply_orientation(slices[len(slices) // 2], in_plane).T[::-1].copy()
 
-    def _by_own_mean(self, volume: Volume) -> tuple[np.ndarray, float]:
+    def by_own_mean(self, volume: Volume) -> tuple[np.ndarray, float]:
         image = np.ascontiguousarray(above_air(axial(volume))[self.box], dtype=np.float32)
         mean = float(image[self.head].mean(dtype=np.float64))
         unit = mean if mean > 0 else 1.0  # a black translation scores badly, but it scores
@@ -155,12 +192,16 @@ def outline(slices: np.ndarray) -> np.ndarray:
     return pieces[:, rim:-rim, rim:-rim] != pieces[:, :1, :1]
 
 
-def _register(target: Volume, source: Volume) -> tuple[Volume, np.ndarray]:
-    """The target on the source's grid, and the axial slices of where it reaches."""
+def _motion(target: Volume, source: Volume) -> np.ndarray:
     try:
-        aligned = source.with_voxels(align_rigidly(target, source))
+        return rigid_motion(target, source)
     except RegistrationError as error:
         raise _misaligned(str(error)) from error
+
+
+def _aligned(target: Volume, motion: np.ndarray, source: Volume) -> tuple[Volume, np.ndarray]:
+    """The target on the source's grid, and the axial slices of where it reaches."""
+    aligned = source.with_voxels(align_rigidly(target, source, motion))
     filled = np.nan_to_num(aligned.voxels, nan=float(np.quantile(target.voxels, 0.1)))
     return source.with_voxels(filled), np.isfinite(axial(aligned))
 

@@ -51,8 +51,7 @@ class PictureSession(Session[Source]):
 
     def _add(self, case: Source) -> None:
         volume = case.read()
-        for text in volume.warnings:
-            self.warnings[text].append(case.name)
+        self.warnings[case.name] += volume.warnings
         pixels = volume.voxels.T / self.first.source_scale.brightest
         results = {name: self._measure(name, case, pixels) for name in self.translators}
         if len(self.views) < SHOWN_CASES:
@@ -60,7 +59,7 @@ class PictureSession(Session[Source]):
         results[COPY] = measure_stability(pixels, lambda same: {"translation": same}, self.seed)
         for name, result in results.items():
             self.measured[name][case.name] = replace(result, pictures={})
-        self.scored.append(Scored(case.name, case.name, None, registered=False))
+        self.scored.append(Scored(case.name, case.name, None, False, person=case.name))
 
     def _measure(self, model: str, case: Source, clean: np.ndarray) -> Measurement:
         translate, white = (

@@ -1,10 +1,12 @@
 """An evaluation over all subjects, in the shape in which evaluation.json holds it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from ugac_med.evaluation.measure import Measurement, Scores
 from ugac_med.evaluation.uncertainty import NOMINAL, REMOVED
@@ -12,11 +14,12 @@ from ugac_med.evaluation.uncertainty import NOMINAL, REMOVED
 FORMAT = 1
 RESAMPLES = 5000
 CONFIDENCE = 0.95
+MIN_PEOPLE = 5  # with fewer, resampling them says next to nothing
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean over subjects and its bootstrap interval. One subject gives no interval."""
+    """A mean over people and its bootstrap interval. Too few people give no interval."""
 
     mean: float
     low: float | None
@@ -31,6 +34,21 @@ class Level:
 
 
 @dataclass(frozen=True)
+class Region:
+    summary: dict[str, Estimate]
+    subjects: dict[str, Scores]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`passed` is None where it only informs."""
+
+    question: str
+    passed: bool | None
+    text: str
+
+
+@dataclass(frozen=True)
 class Result:
     """Of one model, or of a floor, which has no provenance. Curves are means over subjects."""
 
@@ -40,6 +58,8 @@ class Result:
     subjects: dict[str, Scores]
     curves: dict[str, list[float]]
     robustness: dict[str, list[Level]]
+    regions: dict[str, Region]
+    findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -50,6 +70,8 @@ class Scored:
     source: str
     target: str | None
     registered: bool
+    person: str
+    others: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,15 +84,56 @@ class Evaluation:
     warnings: list[str]
     models: list[Result]
     floors: list[Result]
+    maps: list[str] = field(default_factory=list)
+
+    @property
+    def people(self) -> dict[str, str]:
+        """By subject. The sessions of a BIDS subject are one person."""
+        return {subject.name: subject.person for subject in self.subjects}
 
     @property
     def paired(self) -> bool:
         return self.subjects[0].target is not None
 
 
+def upgrade(content: dict[str, Any]) -> dict[str, Any] | None:
+    """A stored evaluation in today's shape. None if it is none, or of a later format."""
+    if content.get("format") != FORMAT or "floors" not in content:
+        return None
+
+    def completed(key: str, added: Callable[[dict[str, Any]], dict[str, Any]]) -> list[Any]:
+        return [added(each) | each for each in content[key]]
+
+    try:
+        return (
+            {"maps": []}
+            | content
+            | {
+                "subjects": completed(
+                    "subjects", lambda own: {"person": own["name"], "others": []}
+                ),
+                "models": completed("models", lambda _: {"regions": {}, "findings": []}),
+                "floors": completed("floors", lambda _: {"regions": {}, "findings": []}),
+            }
+        )
+    except (KeyError, TypeError):
+        return None
+
+
 def summarise(
-    name: str, provenance: dict[str, Any] | None, by_subject: Mapping[str, Measurement], seed: int
+    name: str,
+    provenance: dict[str, Any] | None,
+    by_subject: Mapping[str, Measurement],
+    seed: int,
+    people: Mapping[str, str],
 ) -> Result:
+    def estimates(rows: Mapping[str, Scores]) -> dict[str, Estimate]:
+        """Each over those who have that score."""
+        return {
+            key: estimate({who: row[key] for who, row in rows.items() if key in row}, seed, people)
+            for key in dict.fromkeys(key for row in rows.values() for key in row)
+        }
+
     first = next(iter(by_subject.values()))
     scores = {subject: measured.scores for subject, measured in by_subject.items()}
     curves = {
@@ -82,24 +145,37 @@ def summarise(
 
     def at(kind: str, level: float) -> Level:
         rows = {subject: each.robustness[kind][level] for subject, each in by_subject.items()}
-        return Level(level, _estimates(rows, seed), rows)
+        return Level(level, estimates(rows), rows)
 
     robustness = {
         kind: [at(kind, level) for level in curve] for kind, curve in first.robustness.items()
     }
-    return Result(name, provenance, _estimates(scores, seed), scores, curves, robustness)
+    by_label: dict[str, dict[str, Scores]] = defaultdict(dict)
+    for subject, measured in by_subject.items():
+        for label, row in measured.regions.items():
+            by_label[label][subject] = row
+    regions = {
+        label: Region(estimates(by_label[label]), by_label[label])
+        for label in sorted(by_label, key=int)
+    }
+    return Result(name, provenance, estimates(scores), scores, curves, robustness, regions)
+
+
+def estimate(by_subject: Mapping[str, float], seed: int, people: Mapping[str, str]) -> Estimate:
+    """Each person counts once, however many sessions they have."""
+    by_person = defaultdict(list)
+    for subject, value in by_subject.items():
+        by_person[people[subject]].append(value)
+    return bootstrap([float(np.mean(values)) for values in by_person.values()], seed)
 
 
 def bootstrap(values: Sequence[float], seed: int) -> Estimate:
-    """Subjects are drawn, not voxels: the voxels of one head are far from independent."""
-    mean = float(np.mean(values))
-    if len(values) < 2:
+    """People are drawn, not voxels: the voxels of one head are far from independent."""
+    mean, count = float(np.mean(values)), len(values)
+    if count < MIN_PEOPLE:
         return Estimate(mean, None, None)
-    means = np.random.default_rng(seed).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.quantile(means, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+    means = np.random.default_rng(seed).choice(values, (RESAMPLES, count)).mean(axis=1)
+    # Plain percentiles are too narrow for a few people. These reach as far as Student's t would.
+    reach = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1) * np.sqrt(count / (count - 1))
+    low, high = np.quantile(means, stats.norm.cdf([-reach, reach])).tolist()
     return Estimate(mean, low, high)
-
-
-def _estimates(by_subject: Mapping[str, Scores], seed: int) -> dict[str, Estimate]:
-    rows = list(by_subject.values())
-    return {key: bootstrap([row[key] for row in rows], seed) for key in rows[0]}

@@ -3,12 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ugac_med.evaluation.glossary import DEFINITIONS
+
 from ugac_med.evaluation.perturbations import PAPER_NOISE
-from ugac_med.evaluation.results import Estimate, Evaluation, Result
+from ugac_med.evaluation.results import MIN_PEOPLE, Estimate, Evaluation, Result
 
 ACCURACY = ("psnr", "ssim", "mae", "mae_units", "detail")
 UNCERTAINTY = ("rho", "rho_edges", "cover90", "cover90_low", "cover90_high")
-DIGITS = {"psnr": 2, "mae_units": 1, "amse": 5, "assim": 4}
+LESIONS = ("lesion", "lesion_cover")
+REGIONS = ("volume_ml", "real", "bias", "mae", "sigma", "cover90")
+MARKS = {True: "ok", False: "NO", None: ""}
+DIGITS = {"volume_ml": 1, "psnr": 2, "mae_units": 1, "amse": 5, "assim": 4}
 MISSING = "-"
 
 
@@ -20,43 +25,84 @@ class Table:
     header: Sequence[str]
     rows: list[list[str]]
     labels: int = 1
+    score: str | None = None  # that of all the numbers, where the header names none
 
-    def lines(self) -> list[str]:
-        grid = [self.header, *self.rows]
+    @property
+    def definitions(self) -> dict[str, str]:
+        keys = [self.score] if self.score else self.header[self.labels :]
+        return {key: DEFINITIONS[key] for key in keys}
+
+    def lines(self, most: int) -> list[str]:
+        grid = [self.header, *self.rows[:most]]
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        return [self.title] + ["  " + "  ".join(map(str.ljust, r, widths)).rstrip() for r in grid]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in grid]
+        if len(self.rows) > most:
+            lines.append(f"... and {len(self.rows) - most} more rows in the report.")
+        lines += [f"  {key}: {text}." for key, text in self.definitions.items()]
+        return [self.title, *(f"  {line}" for line in lines)]
+
+
+def answers(evaluation: Evaluation) -> list[str]:
+    """The findings, as lines."""
+    lines = []
+    for model in evaluation.models:
+        lines.append(f"{model.name}, {evaluation.direction}, on {counted(evaluation)}:")
+        lines += [f"  {MARKS[each.passed]:2}  {each.text}" for each in model.findings]
+    return lines
+
+
+def counted(evaluation: Evaluation) -> str:
+    count, people = len(evaluation.subjects), len(set(evaluation.people.values()))
+    if not evaluation.paired:
+        return f"{count} picture{'s' * (count > 1)}"
+    text = f"{people} people" if people > 1 else "1 person"
+    return text if count == people else f"{count} pairs of {text}"
 
 
 def notes(evaluation: Evaluation) -> list[str]:
     """What a reader must know before the figures."""
     count = len(evaluation.subjects)
     registered = sum(subject.registered for subject in evaluation.subjects)
-    noun, where = ("subject", "inside the head") if evaluation.paired else ("picture", "white is 1")
-    scope = f"means over {count} {noun}s [95 % bootstrap interval]" if count > 1 else f"1 {noun}"
-    lines = [f"{evaluation.direction}, {where}: {scope}."]
+    where = "inside the head" if evaluation.paired else "with white as 1"
+    lines = [f"Scores are taken {where}, and are means over {counted(evaluation)}"]
+    if len(set(evaluation.people.values())) >= MIN_PEOPLE:
+        lines[0] += " [95 % bootstrap interval]."
+    else:
+        lines[0] += (
+            f". That is too few for an interval, which takes {MIN_PEOPLE}: others may differ."
+        )
+    if _present(LESIONS, evaluation.models):
+        having = sum("lesion" in scores for scores in evaluation.models[0].subjects.values())
+        if having < count:
+            lines.append(f"{having} of {count} have a mask of lesions that the real scan shows.")
     if registered:
         lines.append(f"Pairs on two grids were registered rigidly: {registered} of {count}.")
     lines += [f"Left out: {sentence}" for sentence in evaluation.left_out]
     return lines + [f"Warning: {sentence}" for sentence in evaluation.warnings]
 
 
-def summary_tables(evaluation: Evaluation) -> list[Table]:
+def summary_tables(evaluation: Evaluation) -> dict[str, Table]:
     """Those that have rows."""
     models = evaluation.models
     if not evaluation.paired:
         results = [*models, *evaluation.floors]
-        return [_areas(results), _by_model("Spread of the output", ("spread",), results)]
-    tables = [
-        _by_model("Accuracy", _accuracy_keys(evaluation), [*models, *evaluation.floors]),
-        _by_model("Uncertainty", UNCERTAINTY, models),
-        _areas(models),
-        _losses(models),
-    ]
-    return [table for table in tables if table.rows]
+        spread = _by_model("Spread of the output", ("spread",), results)
+        return {"areas": _areas(results), "spread": spread}
+    tables = {
+        "accuracy": _by_model("Accuracy", ACCURACY, [*models, *evaluation.floors]),
+        "uncertainty": _by_model("Uncertainty", UNCERTAINTY, models),
+        "lesions": _by_model("Lesions", LESIONS, models),
+        "regions": _regions(models),
+        "areas": _areas(models),
+        "losses": _losses(models),
+    }
+    return {name: table for name, table in tables.items() if table.rows}
 
 
 def subject_table(evaluation: Evaluation) -> Table:
-    keys = (*_accuracy_keys(evaluation), *UNCERTAINTY[:3])
+    keys = _present(
+        (*ACCURACY, "rmse", "expected_error", *UNCERTAINTY[:3], *LESIONS), evaluation.models
+    )
     rows = [
         [subject.name, result.name, "yes" if subject.registered else "no"]
         + [_number(key, result.subjects[subject.name].get(key)) for key in keys]
@@ -66,17 +112,28 @@ def subject_table(evaluation: Evaluation) -> Table:
     return Table("Each subject", ("subject", "model", "registered", *keys), rows, labels=3)
 
 
-def _accuracy_keys(evaluation: Evaluation) -> list[str]:
-    return [key for key in ACCURACY if key in evaluation.models[0].summary]
+def _present(keys: Sequence[str], results: Sequence[Result]) -> list[str]:
+    return [key for key in keys if any(key in result.summary for result in results)]
 
 
 def _by_model(title: str, keys: Sequence[str], results: Sequence[Result]) -> Table:
+    keys = _present(keys, results)
     rows = [
-        [result.name, *(_estimate(key, result.summary[key]) for key in keys)]
+        [result.name, *(_estimate(key, result.summary.get(key)) for key in keys)]
         for result in results
-        if keys[0] in result.summary
+        if _present(keys, [result])
     ]
     return Table(title, ("model", *keys), rows)
+
+
+def _regions(models: Sequence[Result]) -> Table:
+    rows = [
+        [label, model.name, str(len(region.subjects))]
+        + [_estimate(key, model.regions[label].summary.get(key)) for key in REGIONS]
+        for label, region in models[0].regions.items()
+        for model in models
+    ]
+    return Table("Regions", ("label", "model", "subjects", *REGIONS), rows, labels=3)
 
 
 def _areas(models: Sequence[Result]) -> Table:
@@ -99,12 +156,12 @@ def _losses(models: Sequence[Result]) -> Table:
         for index in range(1, len(curve))
     ]
     header = ("perturbation", "level", *(model.name for model in models))
-    return Table("SSIM lost against the real scan", header, rows, labels=2)
+    return Table("SSIM lost against the real scan", header, rows, labels=2, score="ssim_lost")
 
 
-def _estimate(key: str, estimate: Estimate) -> str:
-    if estimate.low is None:
-        return _number(key, estimate.mean)
+def _estimate(key: str, estimate: Estimate | None) -> str:
+    if estimate is None or estimate.low is None:
+        return _number(key, estimate and estimate.mean)
     mean, low, high = (_number(key, x) for x in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
 

@@ -34,9 +34,12 @@ class Errors:
     level: np.ndarray
 
     @classmethod
-    def of(cls, pair: Pair, volumes: Mapping[str, Volume]) -> "Errors":
+    def of(
+        cls, pair: Pair, volumes: Mapping[str, Volume], where: np.ndarray | None = None
+    ) -> "Errors":
+        """With the mask `where`, all of its voxels in place of the sample."""
         image, unit = pair.scaled(volumes["translation"])
-        picked = np.flatnonzero(pair.head)[::STRIDE]
+        picked = np.flatnonzero(pair.head)[::STRIDE] if where is None else np.flatnonzero(where)
         scale, shape, sigma = (
             pair.cut(volumes[kind]).take(picked) for kind in ("scale", "shape", "uncertainty")
         )

@@ -23,6 +23,7 @@ def calibrate(
     model: str | Path | None = None,
     output_dir: Path | None = None,
     *,
+    dataset_dir: Path | None = None,
     in_place: bool = False,
     device: str = "auto",
 ) -> None:
@@ -35,7 +36,7 @@ def calibrate(
     corrections = {}
     for direction in loaded.directions:
         translator = Translator.load(source, direction, device=device, calibrated=False)
-        ratios = _ratios_by_subject(pairs, translator)
+        ratios = _ratios_by_subject(pairs, dataset_dir, translator)
         fit = Fit.of(list(ratios.values()))
         corrections[direction] = Correction(factor=fit.factor, subjects=len(ratios))
         _print(direction, list(ratios), fit)
@@ -70,8 +71,10 @@ def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
     return destination
 
 
-def _ratios_by_subject(pairs: Path, translator: Translator) -> dict[str, np.ndarray]:
-    subjects, left_out = find_subjects(pairs, translator.source, translator.target)
+def _ratios_by_subject(
+    pairs: Path, dataset_dir: Path | None, translator: Translator
+) -> dict[str, np.ndarray]:
+    subjects, left_out = find_subjects(pairs, translator.source, translator.target, dataset_dir)
     ratios = {}
     for subject in subjects:
         try:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ugac_med.errors import UserError, writing_to
 from ugac_med.evaluation import files, tables
+from ugac_med.evaluation.kept import MAPS_FOLDER, KeptMaps
 from ugac_med.evaluation.logbook import log_result
 from ugac_med.evaluation.measure import COPY, FLAT
 from ugac_med.evaluation.pair_session import PairSession
@@ -15,6 +16,8 @@ from ugac_med.inference.translator import Translator
 from ugac_med.store.model_file import FILE_NAME, Model, locate
 from ugac_med.text import printable
 
+MOST_ROWS = 40
+
 
 def evaluate(
     pairs: Path,
@@ -22,12 +25,14 @@ def evaluate(
     *,
     models: Sequence[str | Path | None] = (None,),
     direction: str | None = None,
+    dataset_dir: Path | None = None,
+    keep_maps: bool = False,
     robustness: bool = True,
     seed: int = 0,
     device: str = "auto",
     tracking_uri: str | None = None,
 ) -> None:
-    """Score models on the same pairs, print the tables, and write them into `output_dir`.
+    """Score models on the same pairs, print the findings and tables, and write them into `output_dir`.
 
     A model of None is the shipped one. The direction defaults to that of the first model.
     Pictures need no pairs: they are scored on robustness alone.
@@ -37,10 +42,18 @@ def evaluate(
     translators = _load(models or (None,), direction, device)
     first = next(iter(translators.values()))
     first.medium.check_input(pairs)
-    kind = PictureSession if first.for_pictures else PairSession
-    session = kind(pairs, translators, robustness, seed)
+    kept = KeptMaps(output_dir) if keep_maps else None
+    session: PictureSession | PairSession
+    if not first.for_pictures:
+        session = PairSession(pairs, translators, robustness, seed, dataset_dir, kept)
+    elif kept or dataset_dir:
+        raise UserError("Pictures have no pairs. Leave out --keep_maps and --dataset_dir.")
+    else:
+        session = PictureSession(pairs, translators, robustness, seed)
     with writing_to(output_dir):
         files.prepare_folder(output_dir)
+        if kept:
+            kept.check_folder()
 
     failures = session.run()
     if not session.scored:
@@ -50,6 +63,8 @@ def evaluate(
     with writing_to(output_dir):
         files.write_files(evaluation, output_dir)
         session.write_report(evaluation, output_dir / files.REPORT_FILE)
+    if kept:
+        print(printable(f"Maps: {output_dir / MAPS_FOLDER}"))
     print(printable(f"Report: {output_dir / files.REPORT_FILE}"))
     for result in evaluation.models:
         log_result(evaluation, result, tracking_uri)
@@ -74,7 +89,7 @@ def _load(
 
 
 def _print(evaluation: Evaluation) -> None:
-    lines = tables.notes(evaluation)
-    for table in tables.summary_tables(evaluation):
-        lines += ["", *table.lines()]
+    lines = [*tables.answers(evaluation), "", *tables.notes(evaluation)]
+    for table in tables.summary_tables(evaluation).values():
+        lines += ["", *table.lines(MOST_ROWS)]
     print(*map(printable, lines), "", sep="\n")
