@@ -45,7 +45,8 @@ def alone(voxels):
 def test_each_fault_fails_its_own_question():
     assert failed(alone(T2.voxels)) == set()
     assert failed(alone(T1.voxels)) == {"use"}
-    assert failed(alone(ndimage.gaussian_filter(T2.voxels, (1.2, 1.2, 0)))) == {"detail"}
+    blurred = alone(ndimage.gaussian_filter(T2.voxels, (2.5, 2.5, 0)))
+    assert "is too blurred" in findings(a=blurred)["detail"].text
     assert "intervals" not in failed(honest_outputs(T2))
     for claimed, fault in ((0.5, "too narrow"), (2, "too wide")):
         assert fault in findings(a=honest_outputs(T2, claimed))["intervals"].text

@@ -32,12 +32,16 @@ def test_agrees_with_the_yardstick(tmp_path, source, target):
         save(head(0, contrast), tmp_path / contrast / "a.nii.gz")
     for kind, volume in outputs.items():
         save(volume, tmp_path / f"a_{kind}.nii.gz")
+    lesions = head(0, target).voxels > np.quantile(head(0, target).voxels, 0.99)
+    save(head(0, target).with_voxels(lesions), tmp_path / "mask" / "a.nii.gz")
     theirs = runpy.run_path(str(YARDSTICK))["score"](tmp_path, tmp_path, "a", target)
 
     pair = Pair.of(head(0, source), head(0, target), target)
-    ours = measure(pair, lambda _: outputs).scores
-    shared = ours.keys() - {"mae"}
-    assert len(shared) == 8
+    ours = measure(
+        pair, lambda _: outputs, lesions=pair.cut(pair.source.with_voxels(lesions)) > 0
+    ).scores
+    shared = ours.keys() - {"mae", "rmse"}
+    assert len(shared) == 10
     assert {k: ours[k] for k in shared} == pytest.approx({k: theirs[k] for k in shared}, abs=1e-4)
     assert scores(pair, outputs).items() <= ours.items()
 
@@ -119,6 +123,15 @@ def test_a_moved_and_shorter_target_is_registered(pair):
     assert registered.registered and not pair.registered
     assert 0.6 < registered.head.sum() / pair.head.sum() < 0.85
     assert scores(registered, {"translation": real})["ssim"] > 0.93
+
+
+def test_a_mask_on_the_real_scans_grid_moves_with_it(pair):
+    real = head(0, "t2")
+    moved = from_matvec(euler2mat(z=np.radians(4)), [8, -6, 0]) @ real.affine
+    bright = (real.voxels > np.quantile(real.voxels, 0.97)).astype(np.float32)
+    registered = Pair.of(head(0, "t1"), Volume(real.voxels, moved))
+    placed, right = (registered.placed(Volume(bright, at)) for at in (moved, real.affine))
+    assert (placed * right).sum() > 0.9 * right.sum()
 
 
 def test_unusable_pairs_are_refused():

@@ -156,7 +156,7 @@ def test_masks_labels_and_kept_maps(done, tmp_path, capsys):
     save(t1.with_voxels(labels / 3), pairs / "labels" / "c.nii")
     evaluate(pairs, out, models=done.models[:1], robustness=False, keep_maps=True)
     printed = capsys.readouterr().out
-    for told in ("mask/b.nii: It marks no", "nobody.nii: no pair", "c.nii: Its values", "fades"):
+    for told in ("Left out: mask/b.nii", "nobody.nii: no pair", "c.nii: Its values", "fades"):
         assert told in printed
     assert [bool(row["lesion"]) for row in rows(out / "subjects.csv")[::3]] == [True, False, False]
 

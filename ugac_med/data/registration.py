@@ -153,7 +153,7 @@ def rigid_motion(moving: Volume, fixed: Volume) -> np.ndarray:
 
 
 def align_rigidly(moving: Volume, fixed: Volume, motion: np.ndarray | None = None) -> np.ndarray:
-    """The voxels of `moving` on the grid of `fixed`, NaN outside. `motion` is found if not given."""
+    """`moving` on the grid of `fixed`, NaN outside. By default it finds `motion`."""
     motion = rigid_motion(moving, fixed) if motion is None else motion
     rigid = sitk.AffineTransform(motion[:3, :3].ravel().tolist(), motion[:3, 3].tolist())
     aligned = sitk.Resample(_in_world(moving), _in_world(fixed), rigid, sitk.sitkLinear, np.nan)

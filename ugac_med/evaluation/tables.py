@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ugac_med.evaluation.glossary import DEFINITIONS
-
 from ugac_med.evaluation.perturbations import PAPER_NOISE
 from ugac_med.evaluation.results import MIN_PEOPLE, Estimate, Evaluation, Result
 

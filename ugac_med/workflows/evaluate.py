@@ -32,7 +32,7 @@ def evaluate(
     device: str = "auto",
     tracking_uri: str | None = None,
 ) -> None:
-    """Score models on the same pairs, print the findings and tables, and write them into `output_dir`.
+    """Score models on the same pairs, print what is found, and write it into `output_dir`.
 
     A model of None is the shipped one. The direction defaults to that of the first model.
     Pictures need no pairs: they are scored on robustness alone.
