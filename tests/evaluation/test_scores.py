@@ -14,6 +14,7 @@ from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.evaluation.results import bootstrap
 from ugac_med.evaluation.uncertainty import NOMINAL
+from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
 
 YARDSTICK = Path(__file__).parents[3] / "shared" / "score.py"
@@ -77,7 +78,7 @@ def test_a_black_translation_with_constant_uncertainty_has_finite_scores(pair):
 
 def test_honest_intervals_cover_what_they_claim():
     # Lifted, so that even bone is bright enough to be given errors.
-    real = head(0, "t2").with_voxels(head(0, "t2").voxels + 500)
+    real = head(0, "t2").with_voxels(head(0, "t2").voxels + 500 * head_mask(head(0, "t1").voxels))
     result = measure(Pair.of(head(0, "t1"), real), lambda _: honest_outputs(real))
     assert result.curves["coverage"] == pytest.approx(NOMINAL, abs=0.015)
     assert result.curves["cover90_by_tenth"] == pytest.approx([0.9] * 10, abs=0.04)
@@ -104,7 +105,7 @@ def test_the_order_of_the_axes_does_not_matter(pair, codes):
 @pytest.mark.parametrize("codes", ["RAS", "LPS", "PSL"])
 def test_pictures_have_the_front_at_the_top_and_the_right_at_the_right(codes):
     t1, t2 = slab(0, "t1"), slab(0, "t2")
-    t2.voxels[70, 80] = 1e5
+    t2.voxels[70, 80] = 3 * t2.voxels.max()
     pair = Pair.of(stored_as(t1, codes), stored_as(t2, codes))
     picture = pair.picture(pair.real)
     row, column = np.unravel_index(picture.argmax(), picture.shape)

@@ -10,6 +10,7 @@ from scipy import ndimage
 from ugac_med.data.registration import RegistrationError, align_rigidly, rigid_motion
 from ugac_med.errors import ScanError
 from ugac_med.io.contrast import shows_outline_best
+from ugac_med.transforms.magnitude import as_magnitude
 from ugac_med.volume import Volume
 
 GRID_TOLERANCE_MM = 1e-3
@@ -69,10 +70,12 @@ class Pair:
         """
         if min(axial(source).shape[1:]) < MIN_SIDE:
             raise ScanError(f"Its axial slices are under {MIN_SIDE} voxels wide: too small a scan.")
+        if not window:
+            target = as_magnitude(target)
         moved = None if same_grid(source, target) else (target, _motion(target, source))
         if moved:
             target, reached = _aligned(*moved, source)
-        given, real = (above_air(axial(volume)) for volume in (source, target))
+        given, real = (above_air(axial(volume)) for volume in (as_magnitude(source), target))
         outline_of_target = shows_outline_best(domain)
         head = outline(real if outline_of_target else given)
         if moved:
@@ -139,7 +142,7 @@ class Pair:
 
     @property
     def scaled_source(self) -> np.ndarray:
-        return self.by_own_mean(self.source)[0]
+        return self.by_own_mean(as_magnitude(self.source))[0]
 
     def picture(self, slices: np.ndarray) -> np.ndarray:
         """The middle slice of an array like `head`: front at the top, the person's left at left."""

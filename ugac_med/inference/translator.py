@@ -140,7 +140,7 @@ class Translator:
             return self._preprocessing.restore(outputs[:, channel], prepared)
 
         maps = {"translation": self._output.in_own_units(restored(0))}
-        warnings = volume.warnings
+        warnings = prepared.warnings
         if self._model.uncertainty:
             factor = self._correction.factor if self._correction else 1.0
             scale, shape = factor * self._output.unit * restored(1), restored(2)

@@ -7,6 +7,8 @@ from monai.data import MetaTensor
 from monai.transforms import Transform
 
 from ugac_med.transforms.head import head_mask
+from ugac_med.transforms.magnitude import as_magnitude
+from ugac_med.volume import Volume
 
 WINDOW_TOP = 2.0  # a window maps to 0 … 2, about the range of a head whose mean is 1
 BRIGHTEST = 10.0  # times the head's mean; beyond it lie only spikes
@@ -36,6 +38,10 @@ class ScaleIntensity(Transform):
             return "those of the training scans, within {:g} to {:g}".format(*self.window)
         return "multiples of the mean intensity inside the head"
 
+    def cleaned(self, volume: Volume) -> Volume:
+        """What must be done before resampling mixes the voxels. A window has its own zero."""
+        return volume if self.window else as_magnitude(volume)
+
     def in_own_units(self, values: np.ndarray) -> np.ndarray:
         """From the model's scale to the range that `units` states."""
         if self.window:
@@ -47,7 +53,7 @@ class ScaleIntensity(Transform):
             return ((image - self.zero) / self.unit).clamp(0, WINDOW_TOP)  # type: ignore[return-value]
         voxels = image.as_tensor()[0].numpy()
         head = head_mask(voxels)
-        # Air is below zero in scans that were normalised before, to z-scores or to −1 … 1.
+        # Where `cleaned` found no clear zero, as under heavy noise, air may still lie below it.
         air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0) if voxels.min() < 0 else 0.0
         tissue = voxels.T[head.T] - air  # slice by slice, as they lie in memory
         # One corrupt voxel could outweigh all the others.

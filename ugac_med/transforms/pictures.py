@@ -8,6 +8,7 @@ from monai.data import MetaTensor
 from ugac_med.io.pictures.picture import to_grey
 from ugac_med.networks.generator import CENTRE
 from ugac_med.transforms.intensity import ScaleIntensity
+from ugac_med.volume import Volume
 
 SPREAD = 0.6  # on the model's scale: about that of a head
 
@@ -47,6 +48,9 @@ class ScalePicture(ScaleIntensity):
     def brightest(self) -> float:
         """`white`, as a share of a file's range."""
         return self.white / (2**self.bits - 1)
+
+    def cleaned(self, volume: Volume) -> Volume:
+        return volume
 
     def in_own_units(self, values: np.ndarray) -> np.ndarray:
         """The colours lie along the last axis."""

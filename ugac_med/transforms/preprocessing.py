@@ -18,9 +18,10 @@ from ugac_med.volume import Volume
 
 @dataclass(frozen=True)
 class Prepared:
-    """A volume on the model's grid and scale."""
+    """A volume on the model's grid and scale, with its warnings."""
 
     image: MetaTensor
+    warnings: tuple[str, ...] = ()
 
     @cached_property
     def slices(self) -> Tensor:
@@ -44,10 +45,11 @@ class Preprocessing:
         self.intensity = scalings[0]
 
     def prepare(self, volume: Volume) -> Prepared:
+        volume = self.intensity.cleaned(volume)
         image: Any = volume
         for transform in self.transforms:  # Compose would bury a ScanError in a RuntimeError
             image = transform(image)
-        return Prepared(image)
+        return Prepared(image, volume.warnings)
 
     def restore(self, slices: Tensor, prepared: Prepared) -> np.ndarray:
         """(Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""
