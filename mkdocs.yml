@@ -31,6 +31,7 @@ nav:
       - Exporting: export.md
       - Data specs: data-specs.md
       - Pictures: pictures.md
+      - Simulated heads: simulation.md
       - Inputs: inputs.md
       - Outputs: outputs.md
       - The report: report.md

@@ -1,4 +1,4 @@
-"""Where the data comes from, and who stays out. docs/corpus.md gives the licences and the credit."""
+"""Where the data comes from, and who stays out. docs/corpus.md gives licences and credit."""
 
 from typing import NamedTuple
 

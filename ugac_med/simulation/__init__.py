@@ -1,0 +1,1 @@
+"""Simulated heads and lesions, as targets for a training."""

@@ -1,0 +1,122 @@
+"""The tissues, and how bright each is in each contrast."""
+
+from enum import IntEnum
+
+import torch
+from torch import Tensor
+
+from ugac_med.simulation.fields import chance, constant, uniform
+
+CONTRASTS = ("t1", "t2", "flair", "pd")
+
+
+class Tissue(IntEnum):
+    """Those from WHITE to SULCUS make up a stripped brain."""
+
+    AIR = 0
+    WHITE = 1
+    PLAQUE = 2
+    STEM = 3
+    CORTEX = 4
+    CEREBELLUM = 5
+    CAUDATE = 6
+    PUTAMEN = 7
+    PALLIDUM = 8
+    THALAMUS = 9
+    PLEXUS = 10
+    VENTRICLE = 11
+    MEMBRANE = 12  # the arachnoid, the dura and the small vessels in the fluid
+    OEDEMA = 13
+    TUMOUR = 14
+    NECROSIS = 15
+    SULCUS = 16
+    OUTER_FLUID = 17
+    VEIN = 18
+    ARTERY = 19
+    NERVE = 20
+    EYE = 21
+    MUCOSA = 22
+    MUSCLE = 23
+    SKIN = 24
+    FAT = 25
+    BONE = 26
+    MARROW = 27
+
+
+T = Tissue
+# Against white matter. The first four columns are CONTRASTS as targets show them, where T1 is a
+# gradient echo. Then come a spin-echo T1, and the spread of the logarithm between inputs.
+# fmt: off
+SIGNAL = {
+    T.AIR:         (0.00, 0.00, 0.00, 0.00, 0.00, 0.00),
+    T.WHITE:       (1.00, 1.00, 1.00, 1.00, 1.00, 0.00),
+    T.PLAQUE:      (0.66, 1.90, 1.75, 1.35, 0.80, 0.05),
+    T.STEM:        (0.96, 1.05, 1.05, 1.05, 0.98, 0.03),
+    T.CORTEX:      (0.66, 1.41, 1.28, 1.23, 0.83, 0.02),
+    T.CEREBELLUM:  (0.72, 1.35, 1.28, 1.26, 0.86, 0.03),
+    T.CAUDATE:     (0.72, 1.25, 1.20, 1.15, 0.88, 0.03),
+    T.PUTAMEN:     (0.78, 1.08, 1.08, 1.11, 0.91, 0.04),
+    T.PALLIDUM:    (0.93, 0.72, 0.78, 0.98, 0.99, 0.05),
+    T.THALAMUS:    (0.82, 1.08, 1.08, 1.07, 0.92, 0.03),
+    T.PLEXUS:      (0.50, 2.00, 1.10, 1.20, 0.72, 0.12),
+    T.VENTRICLE:   (0.20, 3.40, 0.25, 1.40, 0.42, 0.08),
+    T.MEMBRANE:    (0.42, 0.70, 0.55, 0.70, 0.60, 0.15),
+    T.OEDEMA:      (0.68, 2.20, 1.95, 1.40, 0.80, 0.04),
+    T.TUMOUR:      (0.60, 1.90, 1.65, 1.35, 0.76, 0.06),
+    T.NECROSIS:    (0.36, 3.10, 1.25, 1.45, 0.55, 0.10),
+    T.SULCUS:      (0.22, 3.20, 0.28, 1.38, 0.44, 0.06),
+    T.OUTER_FLUID: (0.20, 3.20, 0.25, 1.35, 0.40, 0.06),
+    T.VEIN:        (0.50, 0.45, 0.40, 0.55, 0.65, 0.35),
+    T.ARTERY:      (0.75, 0.25, 0.25, 0.25, 0.40, 0.45),
+    T.NERVE:       (0.85, 1.05, 1.05, 1.00, 0.90, 0.08),
+    T.EYE:         (0.22, 3.40, 0.25, 1.30, 0.42, 0.12),
+    T.MUCOSA:      (0.60, 1.90, 1.30, 1.15, 0.80, 0.18),
+    T.MUSCLE:      (0.58, 0.48, 0.62, 0.85, 0.70, 0.13),
+    T.SKIN:        (0.55, 0.65, 0.65, 0.75, 0.75, 0.20),
+    T.FAT:         (1.55, 2.00, 1.70, 1.50, 2.20, 0.18),
+    T.BONE:        (0.11, 0.15, 0.13, 0.13, 0.16, 0.25),
+    T.MARROW:      (0.85, 1.15, 1.00, 1.00, 1.25, 0.22),
+}
+# fmt: on
+GREY = (T.CORTEX, T.CEREBELLUM, T.CAUDATE, T.PUTAMEN, T.PALLIDUM, T.THALAMUS)
+FLUID = (T.VENTRICLE, T.SULCUS, T.OUTER_FLUID, T.EYE)
+FATTY = (T.FAT, T.MARROW)
+LESION = (T.PLAQUE, T.OEDEMA, T.TUMOUR, T.NECROSIS)
+
+SPIN_ECHO = (-0.35, 1.15)  # how far a T1 input lies from the gradient echo towards the spin echo
+POWER = 0.22  # the logarithm of an input's gamma lies within ± this
+FAT_SUPPRESSED_SHARE = 0.12
+LESION_CONTRAST_IN_T1 = (0.55, 1.15)  # disease that is bright in a T2 can be faint in a T1
+
+
+def members(tissues: tuple[Tissue, ...], device: torch.device) -> Tensor:
+    """1 for these tissues, and 0 for the others."""
+    return constant(tuple(float(tissue in tissues) for tissue in Tissue), device)
+
+
+def canonical_signal(device: torch.device) -> Tensor:
+    """(contrasts, tissues)."""
+    return _table(device)[: len(CONTRASTS)]
+
+
+def random_signal(count: int, device: torch.device) -> Tensor:
+    """(count, contrasts, tissues): the scans of one person on some scanner."""
+    *_, spin_echo, spread = _table(device)
+    shape = (count, len(CONTRASTS), 1)
+    is_t1 = constant(tuple((float(name == "t1"),) for name in CONTRASTS), device)
+    signal = canonical_signal(device)
+    signal = signal.lerp(spin_echo, is_t1 * uniform(*SPIN_ECHO, *shape, device=device))
+    faint = 1 - uniform(*LESION_CONTRAST_IN_T1, *shape, device=device)
+    signal = signal + (1 - signal) * faint * is_t1 * members(LESION, device)
+
+    # In a T1, the way to the spin echo already moves all grey matter together.
+    shift = spread * torch.randn_like(signal).clamp(-2, 2)
+    shift += uniform(-0.1, 0.1, *shape, device=device) * members(GREY, device) * (1 - is_t1)
+    shift += uniform(-0.2, 0.2, *shape, device=device) * members(FLUID, device)
+    suppressed = chance(FAT_SUPPRESSED_SHARE, *shape, device=device) * members(FATTY, device)
+    shift -= suppressed * uniform(0.5, 1.6, *shape, device=device)
+    return (signal * shift.exp()) ** uniform(-POWER, POWER, *shape, device=device).exp()
+
+
+def _table(device: torch.device) -> Tensor:
+    return constant(tuple(SIGNAL[tissue] for tissue in Tissue), device).T
