@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
-from ugac_med.io.contrast import choose, modality_of
+from ugac_med.io.contrast import choose, concern, modality_of
 from ugac_med.io.discovery import find_scans_among
 from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import absolute
@@ -147,6 +147,8 @@ class _Search:
             if self.spec.domains[domain].select == "contrast" and not choice.use:
                 logger.info("Leaving out %s: %s", self._name(item), choice.reason)
             elif isinstance(item, Scan):
+                if doubt := concern(choice):
+                    logger.warning("Using %s as %s. %s", self._name(item), domain, doubt)
                 scans.append(item)
             elif item.status == "failed":
                 self.problems.append(f"{self._name(item)}: {item.reason}")

@@ -1,14 +1,19 @@
 """BIDS names, and the JSON files beside NIfTI scans."""
 
 import math
+import os
 import re
 from pathlib import Path
+from typing import Any
 
+from ugac_med.io.contrast_terms import NO_AGENT_VALUES
 from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import Acquisition
 
 DESCRIPTION_FILE = "dataset_description.json"
 SUFFIX_OF_DOMAIN = {"t1": "T1w", "t2": "T2w", "pd": "PDw", "flair": "FLAIR", "t2star": "T2starw"}
+DATATYPES = ("anat", "dwi", "fmap", "func", "perf", "pet", "swi")
+LONGEST_SECONDS = {"EchoTime": 1.2, "RepetitionTime": 60, "InversionTime": 15}
 COMPONENT_OF_PART = {"phase": "phase", "real": "real", "imag": "imaginary"}
 
 
@@ -47,25 +52,50 @@ def label(text: str) -> str:
 
 
 def read_acquisition(folder: Path, stem: str) -> Acquisition:
-    """What a NIfTI file's name and its JSON file (from BIDS or dcm2niix) say about it."""
-    fields = read_json(folder / f"{stem}.json")
+    """What a file's name and its JSON file (from BIDS or dcm2niix) say about it."""
+    sidecar = folder / f"{stem}.json"
+    fields = read_json(sidecar)
     entities, _ = split_name(stem) or ({}, "")
-    image_type = tuple(re.findall(r"\w+", str(fields.get("ImageType", "")).upper()))
+
+    def text(key: str) -> str:
+        return str(fields.get(key) or "").strip()
+
+    # dcm2niix splits Dixon's IN_PHASE into two terms, which would read as a phase image.
+    terms = re.sub(r"\b(IN|OUT|OPP|OF)\W+PHASE", r"\1_PHASE", text("ImageType").upper())
+    image_type = tuple(re.findall(r"\w+", terms))
     stated = [part for part in COMPONENT_OF_PART.values() if part.upper() in image_type]
+    agents = (entities.get("ce", ""), text("ContrastBolusIngredient"), text("ContrastBolusAgent"))
+    echo, repetition, inversion = _milliseconds(fields)
     return Acquisition(
-        echo_time=_number(fields.get("EchoTime"), 1000),
-        repetition_time=_number(fields.get("RepetitionTime"), 1000),
-        inversion_time=_number(fields.get("InversionTime"), 1000),
-        flip_angle=_number(fields.get("FlipAngle"), 1),
-        sequence=frozenset(re.findall("[A-Z]+", str(fields.get("ScanningSequence", "")))),
-        sequence_name=str(fields.get("SequenceName", "")),
+        modality=text("Modality").upper(),
+        echo_time=echo,
+        repetition_time=repetition,
+        inversion_time=inversion,
+        flip_angle=_number(fields.get("FlipAngle")),
+        is_one_of_several_echoes="EchoNumber" in fields,
+        sequence=frozenset(re.findall("[A-Z]+", text("ScanningSequence").upper())),
+        sequence_name=text("SequenceName") or text("PulseSequenceName"),
         image_type=image_type,
         component=COMPONENT_OF_PART.get(entities.get("part", ""), (*stated, "magnitude")[0]),
-        contrast_agent="ce" in entities,
-        description=str(fields.get("SeriesDescription", "")),
+        contrast_agent=any(agent.upper() not in NO_AGENT_VALUES for agent in agents),
+        description=text("SeriesDescription") or text("ProtocolName"),
+        protocol=text("ProtocolName"),
         file_name=stem,
+        in_bids_folder=bool(entities) and folder.name in DATATYPES,
+        has_damaged_sidecar=not fields and os.path.isfile(sidecar) and sidecar.stat().st_size > 4,  # noqa: PTH113
     )
 
 
-def _number(value: object, factor: float) -> float | None:
-    return value * factor if isinstance(value, int | float) and 0 < value < math.inf else None
+def _milliseconds(fields: dict[str, Any]) -> list[float | None]:
+    """None for all if one cannot be in seconds, as BIDS wants them: their units are a guess."""
+    times = {key: _number(fields.get(key)) for key in LONGEST_SECONDS}
+    in_seconds = all((time or 0) <= LONGEST_SECONDS[key] for key, time in times.items())
+    return [1000 * time if time and in_seconds else None for time in times.values()]
+
+
+def _number(value: Any) -> float | None:
+    """Sidecars that were typed or exported often have their numbers in quotes."""
+    try:
+        return float(value) if 0 < float(value) < math.inf else None
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -45,6 +45,7 @@ class Acquisition:
     flip_angle: float | None = None
     b_value: float | None = None
     echo_times_of_series: tuple[float, ...] = ()
+    is_one_of_several_echoes: bool = False  # as a sidecar says, which lists no others
     sequence: frozenset[str] = frozenset()  # DICOM's terms: SE, IR, GR, EP
     sequence_name: str = ""
     image_type: tuple[str, ...] = ()
@@ -52,7 +53,10 @@ class Acquisition:
     stated_contrast: str = ""  # enhanced DICOM's AcquisitionContrast
     contrast_agent: bool = False
     description: str = ""
-    file_name: str = ""  # of a NIfTI file, without its extension
+    protocol: str = ""
+    file_name: str = ""  # without its extension; none for DICOM
+    in_bids_folder: bool = False
+    has_damaged_sidecar: bool = False
     origin: Origin | None = None  # of DICOM alone
 
 

@@ -2,17 +2,21 @@
 
 from pydicom import Dataset
 
+from ugac_med.io.contrast_terms import NO_AGENT_VALUES
 from ugac_med.io.dicom.values import PrivateNumber, Values, number, text, texts
 from ugac_med.io.scan import Acquisition, Origin
 
 PATIENT_KEYWORDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
 SERIES_KEYWORDS = ("StudyInstanceUID", "StudyDate", "SeriesInstanceUID")
+AGENT_KEYWORDS = ("ContrastBolusAgent", "ContrastBolusIngredient")
 ACQUISITION_KEYWORDS = (
     *PATIENT_KEYWORDS,
     *SERIES_KEYWORDS,
     *("SeriesDescription", "ProtocolName", "ImageType", "FrameType", "ComplexImageComponent"),
     *("EchoTime", "EffectiveEchoTime", "RepetitionTime", "InversionTime", "InversionTimes"),
-    *("FlipAngle", "DiffusionBValue", "AcquisitionContrast", "ContrastBolusAgent"),
+    *("FlipAngle", "DiffusionBValue", "AcquisitionContrast"),
+    *AGENT_KEYWORDS,
+    "ContrastBolusAgentSequence",
     *("ScanningSequence", "EchoPulseSequence", "EchoPlanarPulseSequence", "InversionRecovery"),
     *("SequenceName", "PulseSequenceName"),
 )
@@ -26,7 +30,6 @@ COMPONENT_OF_TERM = {
     **dict.fromkeys(("I", "IMAGINARY"), "imaginary"),
 }
 SEQUENCE_OF_ECHO = {"SPIN": ("SE",), "GRADIENT": ("GR",), "BOTH": ("SE", "GR")}
-NO_AGENT = ("", "NO", "NONE", "0")
 
 
 def read_acquisition(values: Values, header: Dataset) -> Acquisition:
@@ -45,7 +48,9 @@ def read_acquisition(values: Values, header: Dataset) -> Acquisition:
         image_type=image_type,
         component=_component(values, image_type, header),
         stated_contrast=text(values, "AcquisitionContrast"),
-        contrast_agent=text(values, "ContrastBolusAgent").upper() not in NO_AGENT,
+        contrast_agent=bool(values.get("ContrastBolusAgentSequence"))
+        or any(text(values, keyword).upper() not in NO_AGENT_VALUES for keyword in AGENT_KEYWORDS),
+        protocol=text(values, "ProtocolName"),
         description=text(values, "SeriesDescription") or text(values, "ProtocolName"),
         origin=Origin(
             tuple(text(values, keyword) for keyword in PATIENT_KEYWORDS),
