@@ -23,6 +23,7 @@ nav:
   - Training on your own scans: training.md
   - Reading the uncertainty: uncertainty.md
   - Checking and calibrating at your site: your-site.md
+  - Cohorts, BIDS and clusters: cohorts.md
   - The method: method.md
   - Reference:
       - Commands: commands.md

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ugac_med.workflows.bundle import Bundle
 
 MODEL = "a training run, an exported bundle, or shipped"
-DIRECTION = "such as t2_to_t1 (default: from the model's first domain)"
+DIRECTION = "such as t2_to_t1 or t1+t2_to_flair (default: from the model's first domain)"
 PICTURES = "For photographs or maps in trainA/ and trainB/, add --medium pictures. "
 OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dropout 0.2."
 
@@ -82,7 +82,9 @@ def _parser() -> _Parser:
     add("output_dir", metavar="OUT")
     add("--model", metavar="RUN", help=f"{MODEL} (default)")
     add("--direction", help=DIRECTION)
-    add("--select", help="contrast (default) skips scans of other contrasts; all does not")
+    _add_selection_options(add)
+    add("--maps", nargs="+", metavar="MAP", help="such as translation,uncertainty (default: all)")
+    add("--int16", action="store_true", help="store the volumes as scaled 16-bit numbers")
     add("--epistemic", metavar="N", help="N passes with dropout, for epistemic and total maps")
     add("--dicom", action="store_true", help="also write DICOM series for DICOM inputs")
     add("--pseudonymise", action="store_true", help="write neutral names, and a separate key")
@@ -91,8 +93,8 @@ def _parser() -> _Parser:
 
     add = command(_inspect, "list what is there, what would be used, and why not the rest")
     add("source", metavar="IN", type=Path)
-    add("--direction", help="its first domain is looked for (default: the shipped model's)")
-    add("--select", help="contrast (default) or all")
+    add("--direction", help="its sources are looked for (default: the shipped model's)")
+    _add_selection_options(add)
 
     add = command(_train, "train on unpaired scans, or resume a training", PICTURES + OVERRIDES)
     add("--dataset_dir", metavar="DIR", help="holds t1/ and t2/ (default: simulated heads)")
@@ -127,8 +129,12 @@ def _parser() -> _Parser:
     add("--in_place", action="store_true", help="store the calibration in RUN instead")
     add("--device", help="auto (default), cpu or cuda")
 
-    add = command(_report, "build a batch's report again, from its outputs")
+    add = command(_report, "gather a batch's jobs into one manifest, and build its report")
     add("output_dir", metavar="OUT", type=Path)
+
+    add = command(_regions, "write each labelled region's volume, mean translation and mean σ")
+    add("output_dir", metavar="OUT", type=Path, help="of ugac-med translate; gets regions.csv")
+    add("labels", metavar="LABELS", type=Path, help="label maps, named like the inputs")
 
     add = command(_export, "write a standard MONAI bundle for each direction of a model")
     add("model", metavar="RUN", help=MODEL)
@@ -139,6 +145,13 @@ def _parser() -> _Parser:
     add("folder", metavar="OUT", type=Path)
     add("--max_steps", metavar="N")
     return parser
+
+
+def _add_selection_options(add: Any) -> None:
+    add("--select", help="contrast (default) skips scans of other contrasts; all does not")
+    labels = ("--participant_label", "--participant-label")  # BIDS apps spell it both ways
+    add(*labels, nargs="+", action="extend", metavar="LABEL", help="these BIDS subjects alone")
+    add("--only_missing", action="store_true", help="skip people who have the target contrast")
 
 
 def _add_bundle_options(add: Any) -> None:
@@ -187,12 +200,9 @@ def _translate(**options: Any) -> int:
 
 
 def _inspect(source: Path, direction: str | None = None, **options: Any) -> int:
-    from ugac_med.batch.inspect import describe
+    from ugac_med.workflows.inspect import describe
 
-    if direction and "_to_" not in direction:
-        raise UserError(f"{direction} is no direction. Give it as SOURCE_to_TARGET.")
-    domain = direction.partition("_to_")[0] if direction else shipped.first_domain()
-    text, status = describe(source, domain=domain, **options)
+    text, status = describe(source, direction or shipped.default_direction(), **options)
     print(text)
     return status
 
@@ -224,6 +234,12 @@ def _report(output_dir: Path) -> int:
 
     print(rebuild_report(output_dir))
     return 0
+
+
+def _regions(**options: Any) -> int:
+    from ugac_med.workflows.regions import regions
+
+    return regions(**options)
 
 
 def _export(**options: Any) -> int:

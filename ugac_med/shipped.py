@@ -39,6 +39,6 @@ def ids() -> set[str]:
     return {key for config in configs for key in json.loads(config.read_bytes())}
 
 
-def first_domain() -> str:
-    """What the shipped model reads by default. Asking its own file would import torch."""
-    return json.loads((SCAN_BUNDLE / "train.json").read_bytes())["domains"][0]
+def default_direction() -> str:
+    """That of the shipped model. Asking its own file would import torch."""
+    return "_to_".join(json.loads((SCAN_BUNDLE / "train.json").read_bytes())["domains"][:2])

@@ -13,7 +13,10 @@ KINDS = ("translation", "scale", "shape", "uncertainty")
 
 @dataclass
 class StandIn:
-    """Translates by a gain. `before` is called with each volume, and may raise."""
+    """Translates by a gain, and adds the maximum of each further input.
+
+    `before` is called with each volume, and may raise.
+    """
 
     source: str = "t1"
     target: str = "t2"
@@ -22,17 +25,23 @@ class StandIn:
     trust: str = "ok"
     before: object = None
     seen: list = field(default_factory=list)
+    further: tuple = ()
+
+    @property
+    def sources(self):
+        return (self.source, *self.further)
 
     @property
     def provenance(self):
         return {"model": "stand-in", "settings": {"gain": self.gain, "kinds": self.kinds}}
 
-    def translate_volume(self, volume):
+    def translate_volume(self, volume, *others):
         if self.before:
             self.before(volume)
         self.seen.append(volume)
         spread = np.abs(volume.voxels) / 1000 + 0.01
-        made = dict.fromkeys(self.kinds, spread) | {"translation": volume.voxels * self.gain}
+        translation = volume.voxels * self.gain + sum(other.voxels.max() for other in others)
+        made = dict.fromkeys(self.kinds, spread) | {"translation": translation}
         return SimpleNamespace(
             volumes={kind: volume.with_voxels(voxels) for kind, voxels in made.items()},
             warnings=("It looks odd.",) if self.trust == "review" else (),

@@ -51,13 +51,16 @@ def test_folders_are_mirrored(source, out, capsys):
         "trust": "ok",
         "expected_error": 0.25,
         "sidecar": "a/b/head.json",
+        "series": None,
+        "file_count": None,
     }
+    assert (dicom["series"], dicom["file_count"]) == ("3_head", 5)
     assert dicom["input"] == "c/001.dcm"
     assert dicom["outputs"] == {kind: f"c/3_head_{kind}.nii.gz" for kind in (*KINDS, "source")}
     np.testing.assert_array_equal(translation(out, nifti), voxels * 2)
     np.testing.assert_array_equal(translation(out, dicom), pixels().T * 2)
     sidecar = json.loads((out / "a/b/head.json").read_text())
-    assert (sidecar["format"], sidecar["model"]) == (1, "stand-in")
+    assert (sidecar["format"], sidecar["model"]) == (2, "stand-in")
     assert (sidecar["input"], sidecar["warnings"]) == (nifti["input"], nifti["warnings"])
     printed = capsys.readouterr()
     assert "2 done, 0 skipped, 0 failed." in printed.out

@@ -6,7 +6,7 @@ import pytest
 
 from tests.batch.stand_in import StandIn, translate
 from tests.dicom_builders import save_nifti
-from ugac_med.batch.job import Job
+from ugac_med.batch import tasks
 from ugac_med.io.nifti_scan import NiftiScan
 
 
@@ -18,17 +18,17 @@ def source(tmp_path):
 
 
 def test_a_slow_disk_holds_the_model_and_the_reader_back(source, tmp_path, monkeypatch):
-    read, write, reads, seen = NiftiScan.read, Job.write, [], []
+    read, write, reads, seen = NiftiScan.read, tasks.write_outputs, [], []
     begun = [threading.Event() for _ in range(6)]
     model = StandIn(before=lambda _: begun[len(model.seen)].set())
 
-    def slow_write(job, *arguments):
-        if job.position == 0:
+    def slow_write(place, *arguments):
+        if place.sidecar.stem == "0":
             seen.extend([begun[1].wait(20), begun[2].wait(0.3), len(reads)])
-        return write(job, *arguments)
+        return write(place, *arguments)
 
     monkeypatch.setattr(NiftiScan, "read", lambda scan: reads.append(scan) or read(scan))
-    monkeypatch.setattr(Job, "write", slow_write)
+    monkeypatch.setattr(tasks, "write_outputs", slow_write)
     assert translate(source, tmp_path / "out", model, report=False)[0] == 0
     second_began, third_began, scans_read = seen
     assert (second_began, third_began) == (True, False)

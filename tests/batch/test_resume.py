@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -57,6 +58,13 @@ def assert_as_if_never_stopped(source, out):
     assert contents(out) == contents(out.with_name("clean"))
 
 
+def assert_as_if_never_changed(source, out):
+    """But for the earlier outputs, which are kept, and the warning that says so."""
+    shutil.rmtree(out / "replaced_outputs")
+    assert translated_again(source, out) == 0
+    assert_as_if_never_stopped(source, out)
+
+
 def test_a_finished_batch_is_left_alone(source, out, capsys):
     first = translate(source, out, StandIn(trust="review"))
     (source / "a.nii").touch()
@@ -71,7 +79,7 @@ def test_a_changed_input_is_done_again_even_at_the_same_size_and_time(source, ou
     save_nifti(source / "a.nii", seed=9)
     os.utime(source / "a.nii", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert translated_again(source, out) == 1
-    assert_as_if_never_stopped(source, out)
+    assert_as_if_never_changed(source, out)
 
 
 def test_a_changed_model_is_done_again_and_leaves_no_stale_maps(source, out):
@@ -109,7 +117,7 @@ def test_a_moved_input_folder_is_the_same_input(source, out):
     assert translated_again(moved, out) == 0
     save_nifti(moved / "a.nii", seed=9)
     assert translated_again(moved, out) == 1
-    assert_as_if_never_stopped(moved, out)
+    assert_as_if_never_changed(moved, out)
 
 
 def test_another_input_of_the_same_name_keeps_the_first_ones_outputs(source, out, tmp_path):
@@ -138,11 +146,7 @@ def test_after_a_kill(source, out):
     killed = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True)
     assert killed.returncode == -signal.SIGKILL
     assert not json.loads((out / "manifest.json").read_text())["complete"]
-    assert [path.suffix for path in sorted((out / "b").iterdir())] == [
-        ".ugac-partial",
-        ".gz",
-        ".gz",
-    ]
+    assert [path.name for path in (out / "b").iterdir()] == [".b.json.ugac-partial"]
     assert translated_again(source, out) == 2
     assert_as_if_never_stopped(source, out)
 

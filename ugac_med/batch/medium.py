@@ -1,47 +1,134 @@
-"""All that a batch knows about the kind of its files."""
+"""All that a batch knows about the kind of its files: scans, or pictures."""
 
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from ugac_med.batch.selection import Candidate, select_scans
+import nibabel as nib
+import numpy as np
+from nibabel.filebasedimages import ImageFileError
+
+from ugac_med.batch.request import Options
+from ugac_med.batch.selection import Candidate, check_input, input_root, select_scans
 from ugac_med.errors import UserError
 from ugac_med.io import nifti_scan
 from ugac_med.io.discovery import find_scans
-from ugac_med.io.nifti import write_nifti
-from ugac_med.io.pictures.search import is_mostly_pictures
-from ugac_med.io.scan import Scan
+from ugac_med.io.nifti import READ_ERRORS, affine_in_millimetres, write_nifti
+from ugac_med.io.pictures import search, writer
+from ugac_med.io.scan import Scan, Unusable
+from ugac_med.io.walk import walk
 from ugac_med.volume import Volume
+
+NOT_FOR_PICTURES = ("participant_label", "only_missing", "int16")
+SAME_GRID_MM = 1e-3
 
 
 class Medium:
-    """DICOM or NIfTI in, and NIfTI out. A subclass reads and writes other files."""
+    """Scans in, and NIfTI out. A subclass reads and writes other files."""
 
     noun = "scan"
 
-    def check_input(self, input_path: Path) -> None:
-        """Raises UserError if the input is meant for a model of another medium."""
-        if is_mostly_pictures(input_path) and not holds_scans(input_path):
+    def check(self, input_path: Path, options: Options) -> None:
+        """Raises UserError if the call is meant for a model of another medium."""
+        if search.is_mostly_pictures(input_path) and not _holds_scans(input_path):
             raise UserError(
                 f"{input_path} holds pictures, but the model was trained on scans. "
                 "Give it DICOM or NIfTI, or give --model one that was trained on pictures."
             )
 
-    def select(self, input_path: Path, domain: str, select: str) -> list[Candidate]:
-        return select_scans(input_path, domain, select)
+    def select(
+        self, input_path: Path, sources: Sequence[str], target: str, options: Options
+    ) -> list[Candidate]:
+        return select_scans(input_path, sources, target, options)
 
     def extension(self, kind: str) -> str:
         return ".nii.gz"
 
-    def write(self, kind: str, volume: Volume, path: Path, description: str) -> None:
-        write_nifti(volume, path, description)
+    def write(self, kind: str, volume: Volume, path: Path, description: str, int16: bool) -> None:
+        write_nifti(volume, path, description, int16=int16)
 
     def is_earlier_output(self, path: Path) -> bool:
         return nifti_scan.is_earlier_output(path)
+
+    def shares_grid(self, scan: Scan, outputs: Iterable[Path]) -> bool:
+        """Going by the first output that can be read. True if there is none."""
+        for path in outputs:
+            with suppress(*READ_ERRORS, ImageFileError):
+                image = nib.load(path)
+                assert isinstance(image, nib.Nifti1Image)
+                return image.shape[:3] == tuple(scan.shape) and np.allclose(
+                    affine_in_millimetres(image.header), scan.read().affine, atol=SAME_GRID_MM
+                )
+        return True
 
 
 SCANS = Medium()
 
 
-def holds_scans(input_path: Path) -> bool:
+@dataclass(frozen=True)
+class Pictures(Medium):
+    """`bits` and `grey` describe the target domain."""
+
+    bits: int
+    grey: bool
+    noun = "picture"
+
+    def check(self, input_path: Path, options: Options) -> None:
+        for name in NOT_FOR_PICTURES:
+            if getattr(options, name):
+                raise UserError(f"--{name} is for scans, not for pictures. Leave it out.")
+        files = (entry for entry in walk(input_path) if isinstance(entry, Path))
+        if not any(map(search.is_picture, files)) and _holds_scans(input_path):
+            raise UserError(
+                f"{input_path} holds scans, but the model was trained on pictures. "
+                "Give it PNG, JPEG or TIFF files, or give --model one that was trained on scans."
+            )
+
+    def select(
+        self, input_path: Path, sources: Sequence[str], target: str, options: Options
+    ) -> list[Candidate]:
+        if len(sources) > 1:
+            raise UserError("Pictures are translated from one domain. Give another --direction.")
+        return select_pictures(input_path, sources[0], options.select)
+
+    def extension(self, kind: str) -> str:
+        return ".png" if kind == "translation" else ".tiff"
+
+    def write(self, kind: str, volume: Volume, path: Path, description: str, int16: bool) -> None:
+        pixels = volume.voxels.swapaxes(0, 1)
+        if kind == "translation":
+            samples = (pixels[..., 0] if self.grey else pixels).round().astype(f"uint{self.bits}")
+            writer.write_png(samples, path, description)
+        elif kind in ("epistemic", "total"):  # the others are the same for every colour
+            writer.write_float_tiff(np.sqrt((pixels**2).mean(axis=2)), path, description)
+        else:
+            writer.write_float_tiff(pixels[..., 0], path, description)
+
+    def is_earlier_output(self, path: Path) -> bool:
+        return writer.is_earlier_output(path)
+
+    def shares_grid(self, scan: Scan, outputs: Iterable[Path]) -> bool:
+        return True  # a picture has no place in the world, so its path alone says which it is
+
+
+def select_pictures(input_path: Path, domain: str, select: str) -> list[Candidate]:
+    """Of CycleGAN's layout, the domain's test folder alone, unless `select` is all."""
+    check_input(input_path, Options.of(select=select))
+    root = input_root(input_path)
+    start = root if input_path.is_dir() else root / input_path.name
+    test = search.part_folder(start, "test", domain)
+    others = [f for f in search.layout_folders(start) if f != test] if select != "all" else []
+    found: list[Scan | Unusable] = [
+        item for item in search.find_pictures(start) if set(others).isdisjoint(item.path.parents)
+    ]
+    reason = f"This direction reads {test.name}. For this folder, give it as the input."
+    found += [Unusable(folder, "skipped", reason) for folder in others]
+    found = found or [Unusable(start, "skipped", "It holds no PNG, JPEG or TIFF picture.")]
+    return [Candidate(item, item) for item in sorted(found, key=lambda item: item.path.parts)]
+
+
+def _holds_scans(input_path: Path) -> bool:
     """Broken ones count."""
     found = find_scans(input_path)
     return any(isinstance(item, Scan) or item.status == "failed" for item in found)

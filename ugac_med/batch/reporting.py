@@ -31,19 +31,23 @@ class Reporter:
         self._store = Store(output_dir)
         self._claimed = False
 
-    def add_new(self, item: Item, sidecar: Sidecar, volumes: Mapping[str, Volume]) -> None:
+    def add_new(
+        self, item: Item, sidecar: Sidecar, volumes: Mapping[str, Volume], real: Scan | None = None
+    ) -> None:
         """Keep a preview while the volumes are in memory, which saves unpacking them again."""
         with suppress(Exception):  # `write` tries again, and says what is wrong
             self.claim()
             self._store.save(str(item.sidecar), _stamp(sidecar), make_preview(volumes))
 
-    def add_earlier(self, item: Item, sidecar: Sidecar, scan: Scan) -> None:
+    def add_earlier(
+        self, item: Item, sidecar: Sidecar, *scans: Scan, real: Scan | None = None
+    ) -> None:
         """Make up for a preview that an earlier call left out, or made without the input."""
         with suppress(Exception):
             self.claim()
             stored = self._store.find(str(item.sidecar), _stamp(sidecar))
             if not stored or "source" not in stored.layers:
-                self.add_new(item, sidecar, {"source": scan.read(), **self._read_outputs(item)})
+                self.add_new(item, sidecar, {"source": scans[0].read(), **self._read_outputs(item)})
 
     def write(self, items: list[Item], *, complete: bool) -> Path:
         """Raises UserError if a user's file is in the way, and OSError."""

@@ -1,19 +1,22 @@
-"""The JSON file beside a scan's outputs. Written last, it is also the proof that they are whole."""
+"""The JSON file beside a scan's outputs: what they were made from, how, and that they are whole."""
 
 import hashlib
+import json
 import os
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ugac_med import __version__
-from ugac_med.errors import ScanError
+from ugac_med.io import derivative
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 
-SIDECAR_FORMAT = 1
+SIDECAR_FORMAT = 2
 NOTICE = "Synthetic images, for research only."
+DECISIVE = ("direction", "dicom", "maps", "int16", "settings")  # and the model
 
 
 @dataclass(frozen=True)
@@ -23,48 +26,89 @@ class Identity:
     Attributes:
         input: as in the manifest.
         content: a hash of its files' bytes.
-        location: a hash of where it lies, which tells a changed input from another of its name.
+        location: a hash of its folder and its name without the extension.
+        series: for DICOM, a hash of its UIDs.
+        others: the name and the hash of each further input.
     """
 
     input: str
     content: str
     location: str
+    series: str = ""
+    others: tuple[tuple[str, str], ...] = ()
 
-    @classmethod
-    def of(cls, scan: Scan, shown_as: str, *, pseudonymised: bool) -> "Identity":
-        # A hash of a path could be matched against guessed names.
-        location = shown_as if pseudonymised else scan.path.parent.resolve() / scan.name
-        return cls(shown_as, _hash_files(scan), hashlib.sha256(os.fsencode(location)).hexdigest())
+    def may_be_same_scan(self, other: "Identity") -> bool:
+        """True if it moved unchanged with its input folder, or changed where it lies."""
+        if self.series and other.series and self.series != other.series:
+            return False
+        if self.content == other.content:
+            return self.input == other.input or self.location == other.location
+        return self.whereabouts == other.whereabouts
 
-    def is_same_input(self, other: "Identity") -> bool:
-        """True if it changed where it lies, or moved unchanged with its input folder."""
-        moved = (self.input, self.content) == (other.input, other.content)
-        return moved or self.location == other.location
+    @property
+    def whereabouts(self) -> tuple[str, str]:
+        """What stays when its bytes change: a series' UIDs, or any other scan's path."""
+        return self.location, self.series or PurePosixPath(self.input).name
+
+    @property
+    def contents(self) -> list[str]:
+        return [self.content, *(content for _, content in self.others)]
 
 
 @dataclass(frozen=True)
 class Sidecar:
-    """`settings` is all that decides the outputs, apart from the input; `sizes` is in bytes."""
+    """`files`, `sizes` (in bytes) and `hashes` are by kind. `bids` is empty outside a BIDS tree."""
 
     identity: Identity
     settings: dict[str, Any]
-    files: dict[str, str]
-    sizes: dict[str, int]
-    warnings: tuple[str, ...]
-    trust: str
+    files: dict[str, str] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    trust: str = "ok"
     expected_error: float | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
+    bids: dict[str, Any] = field(default_factory=dict)
+
+    def same_settings(self, other: "Sidecar") -> bool:
+        """In what decides the outputs. Versions, and the name that a model goes by, do not."""
+        return _decisive(self.settings) == _decisive(other.settings)
+
+
+def hash_files(files: Iterable[Path]) -> str:
+    """A file's own SHA-256; for several, the SHA-256 of theirs, whatever their names."""
+    digests = []
+    for path in files:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests[0] if len(digests) == 1 else hash_text("".join(sorted(digests)))
+
+
+def hash_text(text: str | Path) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
+
+
+def hash_series(scan: Scan, content: str) -> str:
+    """Empty unless it is DICOM. A series that has lost its UID is known by its bytes alone."""
+    if not (origin := scan.acquisition.origin):
+        return ""
+    return hash_text(json.dumps(origin)) if origin.series_uid else content
 
 
 def write_sidecar(sidecar: Sidecar, path: Path) -> None:
+    identity = sidecar.identity
     content = {
         "format": SIDECAR_FORMAT,
         "written_by": {"name": OUTPUT_MARK, "version": __version__},
         "notice": NOTICE,
-        "input": sidecar.identity.input,
-        "input_sha256": sidecar.identity.content,
-        "input_location_sha256": sidecar.identity.location,
+        **sidecar.bids,
+        "input": identity.input,
+        "input_sha256": identity.content,
+        "input_location_sha256": identity.location,
+        "input_series_sha256": identity.series,
+        "other_inputs": [{"input": name, "sha256": digest} for name, digest in identity.others],
         "outputs": sidecar.files,
         "output_bytes": sidecar.sizes,
+        "output_sha256": sidecar.hashes,
         "warnings": sidecar.warnings,
         "trust": sidecar.trust,
         "expected_error": sidecar.expected_error,
@@ -74,39 +118,55 @@ def write_sidecar(sidecar: Sidecar, path: Path) -> None:
     write_json(content | sidecar.settings, path)
 
 
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    """Any released sidecar, in today's format. Raises ValueError for an unknown format.
+
+    Format 1 has no hash of the outputs or the UIDs. The first call that resumes it adds them.
+    """
+    if content["format"] == 1:
+        added = {"input_series_sha256": "", "other_inputs": [], "output_sha256": {}}
+        content = {"expected_error": None, **content, **added, "format": 2}
+    if content["format"] != SIDECAR_FORMAT:
+        raise ValueError("an unknown format")
+    return content
+
+
 def read_sidecar(path: Path) -> Sidecar | None:
-    """None unless the file is a whole sidecar of ours, in this format."""
-    content = read_json(path)
+    """None unless the file is a whole sidecar of ours."""
     try:
-        if (
-            content.pop("written_by")["name"] != OUTPUT_MARK
-            or content.pop("format") != SIDECAR_FORMAT
-        ):
+        content = upgrade(read_json(path))
+        take = content.pop
+        if take("written_by")["name"] != OUTPUT_MARK:
             return None
-        del content["notice"]
-        identity = Identity(
-            content.pop("input"), content.pop("input_sha256"), content.pop("input_location_sha256")
+        del content["format"], content["notice"]
+        hashes = (take(f"input{part}_sha256") for part in ("", "_location", "_series"))
+        others = tuple((other["input"], other["sha256"]) for other in take("other_inputs"))
+        sidecar = Sidecar(
+            Identity(*map(str, (take("input"), *hashes)), others=others),  # type: ignore[misc]
+            settings=content,  # what is left of it
+            files=dict(take("outputs")),
+            sizes={kind: int(size) for kind, size in dict(take("output_bytes")).items()},
+            warnings=tuple(take("warnings")),
+            trust=take("trust"),
+            expected_error=take("expected_error"),
+            hashes=dict(take("output_sha256")),
+            bids={key: take(key) for key in derivative.FIELDS if key in content},
         )
-        files, sizes = dict(content.pop("outputs")), dict(content.pop("output_bytes"))
-        warnings, trust = tuple(content.pop("warnings")), content.pop("trust")
+        # These become paths that are moved and deleted.
+        is_sound = sidecar.files.keys() == sidecar.sizes.keys() and all(
+            re.fullmatch(r"\w+", kind) and Path(name).name == name and name.strip(".")
+            for kind, name in sidecar.files.items()
+        )
     except (KeyError, TypeError, ValueError):
         return None
-    # Kinds become parts of paths that are deleted.
-    if not all(re.fullmatch(r"\w+", kind) for kind in sizes):
-        return None
-    expected_error = content.pop("expected_error", None)
-    return Sidecar(identity, content, files, sizes, warnings, trust, expected_error)
+    return sidecar if is_sound else None
 
 
-def _hash_files(scan: Scan) -> str:
-    """The file's own SHA-256; for several files, the SHA-256 of theirs, whatever their names."""
-    digests = []
-    for path in scan.files:
-        try:
-            with path.open("rb") as file:
-                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        except OSError as error:
-            raise ScanError(f"It cannot be read: {error.strerror}.") from error
-    if len(digests) == 1:
-        return digests[0]
-    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
+def _decisive(settings: dict[str, Any]) -> Any:
+    model = settings.get("model")
+    decisive = {key: settings.get(key) for key in DECISIVE}
+    decisive["model"] = model.get("sha256", model) if isinstance(model, dict) else model
+    # Through JSON, which changes tuples. A setting that is off equals one that did not yet exist.
+    return json.loads(
+        json.dumps(decisive), object_hook=lambda found: {k: v for k, v in found.items() if v}
+    )

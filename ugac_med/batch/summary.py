@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ugac_med.batch.manifest import MANIFEST_FILE, Item
+from ugac_med.batch.selection import HAS_REAL
 from ugac_med.remarks import grouped, is_unchecked
 from ugac_med.text import printable
 
 MAX_LISTED = 20
 MAX_WARNINGS = 5
+LEFT_TO_OTHERS = "Other jobs are running. The last to end writes the manifest and the report."
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Summary:
         problem: why the manifest could not be written, if so.
         report: the page, if one was written.
         report_problem: why none was, if one was wanted. It leaves the exit status alone.
+        others_running: whether it was a job of an array, and not the last to end.
     """
 
     items: tuple[Item, ...]
@@ -29,6 +32,7 @@ class Summary:
     problem: str | None = None
     report: Path | None = None
     report_problem: str | None = None
+    others_running: bool = False
 
     @property
     def counts(self) -> Counter[str]:
@@ -36,7 +40,12 @@ class Summary:
 
     @property
     def exit_status(self) -> int:
-        return 0 if self.counts["done"] and not self.counts["failed"] and not self.problem else 1
+        return 0 if self._had_use and not self.counts["failed"] and not self.problem else 1
+
+    @property
+    def _had_use(self) -> bool:
+        """With --only_missing, a subject who lacks nothing is no reason to fail a job."""
+        return any(i.status == "done" or str(i.reason).startswith(HAS_REAL) for i in self.items)
 
     def __str__(self) -> str:
         counts = self.counts
@@ -50,16 +59,17 @@ class Summary:
         ]
         if not self.items:
             lines.append("Nothing was usable: no DICOM or NIfTI file was found.")
-        elif not counts["done"] and not counts["failed"]:
+        elif not self._had_use and not counts["failed"]:
             lines.append("Nothing was usable.")
-        lines.append(self.problem or f"Details: {self.output_dir / MANIFEST_FILE}")
+        details = f"Details: {self.output_dir / MANIFEST_FILE}"
+        lines.append(self.problem or (LEFT_TO_OTHERS if self.others_running else details))
         if self.report or self.report_problem:
             lines.append(self.report_problem or f"Report: {self.report}")
         return "\n".join(map(printable, lines))
 
     def _notes(self) -> list[str]:
         """Skipped inputs are routine, unless they are all there is."""
-        explained = ("failed",) if self.counts["done"] else ("failed", "skipped")
+        explained = ("failed",) if self._had_use else ("failed", "skipped")
         return [
             f"{status}: {item.input}: {item.reason}"
             for status in explained

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ugac_med.batch.pictures import select_pictures
+from ugac_med.batch.medium import select_pictures
 from ugac_med.batch.selection import input_root
 from ugac_med.data.sources import Source
 from ugac_med.errors import UserError

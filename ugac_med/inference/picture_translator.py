@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from torch import Tensor, nn
 
-from ugac_med.batch.pictures import Pictures
+from ugac_med.batch.medium import Pictures
 from ugac_med.compute.hardware import Hardware
 from ugac_med.inference import trust
 from ugac_med.inference.translation import Translation

@@ -56,6 +56,7 @@ class Translator:
         index = model.directions.index(direction)
         self.direction = direction
         self.source, self.target = model.domains[index], model.domains[1 - index]
+        self.sources = (self.source,)
         self._model, self._hardware, self._inferer = model, hardware, inferer
         self._identity = identity or {}
         self._preprocessing = build_preprocessing(model.preprocessing[index])
@@ -130,7 +131,7 @@ class Translator:
         """Translate a nibabel image. Raises ScanError if it is no usable scan."""
         return self.translate_volume(from_image(image))
 
-    def translate_volume(self, volume: Volume) -> Translation:
+    def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
         prepared = self._preprocessing.prepare(volume)
         outputs = self._inferer(prepared.slices, self._network, self._hardware)
         if not outputs.sum().isfinite():

@@ -93,6 +93,7 @@ class Unusable:
     name: str = ""
     acquisition: Acquisition = Acquisition()
     related: Path | None = None
+    file_count: int | None = None  # of a DICOM series
 
     @classmethod
     def because(

@@ -11,6 +11,7 @@ from ugac_med.command_line import check_arguments, command_line
 from ugac_med.workflows.bundle import Bundle
 
 TEXT_OPTIONS = ("dataset_dir", "data_spec", "output_dir", "model", "tracking_uri")
+LIST_OPTIONS = ("participant_label", "maps")
 
 
 def training() -> None:
@@ -41,8 +42,11 @@ def _as_typed() -> dict[str, str]:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for option in TEXT_OPTIONS:
         parser.add_argument(f"--{option}", f"--{option.replace('_', '-')}")
+    for option in LIST_OPTIONS:
+        parser.add_argument(f"--{option}", f"--{option.replace('_', '-')}", nargs="+")
     typed = vars(parser.parse_known_args()[0])
     check_arguments(typed)
+    typed |= {option: ",".join(typed[option]) for option in LIST_OPTIONS if typed[option]}
     return {k: v for k, v in typed.items() if v not in (None, "null") and v[:1] not in ("$", "@")}
 
 

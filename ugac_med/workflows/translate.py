@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from ugac_med.batch.request import Options as BatchOptions
 from ugac_med.batch.run import run_batch
 from ugac_med.compute.ranks import Ranks
 from ugac_med.errors import UserError
@@ -17,21 +18,17 @@ class Options(BaseModel):
     output_dir: Path | None
     model: Path | None
     direction: str | None
-    select: str
     device: str
     precision: str
     epistemic: int
-    dicom: bool
-    pseudonymise: bool
-    report: bool
 
 
 def translate(bundle: Bundle) -> int:
     """Gives the exit status. Under torchrun, the ranks share the scans."""
-    options = bundle.options(Options)
+    options, batch = bundle.options(Options), bundle.options(BatchOptions)
     if options.dataset_dir is None or options.output_dir is None:
         raise UserError("Give the scans as --dataset_dir, and a folder to fill as --output_dir.")
-    if bundle.for_pictures and (options.dicom or options.report):
+    if bundle.for_pictures and (batch.dicom or batch.report):
         raise UserError("Pictures get no DICOM and no report. Leave out --dicom and --report.")
     with Ranks.join() as ranks:
         with ranks.failing_together():
@@ -47,11 +44,8 @@ def translate(bundle: Bundle) -> int:
             options.dataset_dir.expanduser(),
             options.output_dir.expanduser(),
             translator,
-            select=options.select,
-            dicom=options.dicom,
-            pseudonymise=options.pseudonymise,
-            report=options.report,
             medium=translator.medium,
             team=ranks,
+            **dict(batch),
         )
     return summary.exit_status

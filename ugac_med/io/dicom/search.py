@@ -66,7 +66,9 @@ def _read(path: Path, modality: str) -> Instance | Unusable | None:
 def _assemble(instances: list[Instance], doubtful_folders: set[Path]) -> Iterator[Scan | Unusable]:
     for series in gather_series(sorted(instances, key=lambda instance: instance.path.parts)):
         in_doubt = any(instance.path.parent in doubtful_folders for instance in series.instances)
-        yield from scans_of(series, (LOST_BESIDE,) if in_doubt else ())
+        for found in scans_of(series, (LOST_BESIDE,) if in_doubt else ()):
+            count = len(series.instances)
+            yield replace(found, file_count=count) if isinstance(found, Unusable) else found
 
 
 class _Owners:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ugac_med.batch.selection import Candidate, check_call, input_root, select_scans
+from ugac_med.batch.request import Options
+from ugac_med.batch.selection import Candidate, check_input, input_root, select_scans
+from ugac_med.errors import UserError
 from ugac_med.io.checks import format_shape
 from ugac_med.io.contrast import identify
 from ugac_med.io.scan import Scan
@@ -19,11 +21,15 @@ class Description(NamedTuple):
     exit_status: int
 
 
-def describe(input_path: Path, *, domain: str, select: str = "contrast") -> Description:
+def describe(input_path: Path, direction: str, **given: Any) -> Description:
     """The table, and the exit status: 1 if nothing is usable or something would fail, else 0."""
-    check_call(input_path, select)
+    options, (sources, _, target) = Options.of(**given), direction.partition("_to_")
+    if not (target and all(sources.split("+"))):
+        raise UserError(f"{direction} is no direction. Give it as SOURCE_to_TARGET.")
+    check_input(input_path, options)
     root = input_root(input_path)
-    rows = [_row(candidate, root) for candidate in select_scans(input_path, domain, select)]
+    candidates = select_scans(input_path, sources.split("+"), target, options)
+    rows = [_row(candidate, root) for candidate in candidates]
     if not rows:
         return Description("Nothing is usable: no DICOM or NIfTI file was found.", 1)
     counts = Counter(row[0] for row in rows)
@@ -35,7 +41,8 @@ def describe(input_path: Path, *, domain: str, select: str = "contrast") -> Desc
 def _row(candidate: Candidate, root: Path) -> tuple[str, ...]:
     found, verdict = candidate.found, candidate.verdict
     if isinstance(verdict, Scan):
-        word, note = "use", " ".join(candidate.warnings + verdict.warnings)
+        others = [f"With {scan.path.relative_to(root).as_posix()}." for scan in candidate.others]
+        word, note = "use", " ".join([*others, *candidate.warnings, *verdict.warnings])
     else:
         word, note = VERDICTS[verdict.status], verdict.reason
         if verdict.related:
