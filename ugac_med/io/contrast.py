@@ -101,7 +101,7 @@ def _doubt(acquisition: Acquisition, wanted: str, *, is_identified: bool) -> str
         return None
     if (hint := _by_weighting_words(acquisition.file_name)) not in (None, wanted):
         return f"Its file name suggests {hint}, and no header says whether it is {wanted}."
-    return f"{UNCHECKED}its contrast, as no header or name says whether it is {wanted}."
+    return f"{UNCHECKED}its contrast, as no header or BIDS name says whether it is {wanted}."
 
 
 def _names_an_agent(text: str) -> bool:
