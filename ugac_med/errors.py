@@ -33,6 +33,7 @@ def writing_to(output_dir: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = error.strerror or error
         raise UserError(
-            f"Cannot write to {output_dir}: {error.strerror}. Fix that, or choose another folder."
+            f"Cannot write to {output_dir}: {cause}. Fix that, or choose another folder."
         ) from error

@@ -12,6 +12,8 @@ from pydicom import uid
 from tests import dicom_builders as build
 from tests.batch.stand_in import translate
 from tests.dicom_builders import pixels, save, save_nifti, series
+from ugac_med.data.sources import find_sources
+from ugac_med.data.spec import DataSpec
 from ugac_med.io import packed
 from ugac_med.io.discovery import find_scans
 
@@ -99,7 +101,7 @@ def test_packed_series_are_read_as_plain_ones(syntax, tmp_path):
         file.with_suffix(".dcm.gz").write_bytes(gzip.compress(file.read_bytes()))
         file.unlink()
     [gzipped], [in_zip] = find_scans(tmp_path / "dicom"), find_scans(archive)
-    assert (in_zip.path, in_zip.files) == (archive / "study/001.dcm", (archive,))
+    assert in_zip.path == archive / "study/001.dcm"
     for scan in (gzipped, in_zip):
         assert_is_the_series(scan, build.OBLIQUE)
 
@@ -119,6 +121,15 @@ def test_a_batch_keeps_a_zip_s_outputs_in_its_folder(name, tmp_path):
     assert (status, item["input"]) == (0, "a.zip/001.dcm")
     assert item["outputs"]["translation_dicom"] == "a.zip/3_head_translation_dicom"
     assert {path.name for path in tmp_path.iterdir()} == {"in", "out"}
+
+
+def test_a_training_finds_both_contrasts_in_one_zip(tmp_path):
+    files = save(series() + build.dual_echo(), tmp_path / "dicom")
+    zipped(files, tmp_path / "a.zip")
+    domains = {name: {"include": "*.zip"} for name in ("t1", "t2")}
+    found = find_sources(DataSpec(format=1, root=tmp_path, domains=domains)).training
+    for [source], seed in zip(found.values(), (0, 2), strict=True):
+        np.testing.assert_array_equal(source.read().voxels, pixels(seed=seed).T)
 
 
 def test_what_is_not_read_in_a_zip_is_one_row(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ugac_med import __version__
-from ugac_med.io import derivative
+from ugac_med.io import derivative, packed
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 
@@ -78,7 +78,7 @@ def hash_files(files: Iterable[Path]) -> str:
     """A file's own SHA-256; for several, the SHA-256 of theirs, whatever their names."""
     digests = []
     for path in files:
-        with path.open("rb") as file:
+        with packed.as_stored(path) as file:
             digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return digests[0] if len(digests) == 1 else hash_text("".join(sorted(digests)))
 

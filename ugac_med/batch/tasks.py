@@ -16,7 +16,7 @@ from ugac_med.batch.request import BatchModel, BatchResult, Options
 from ugac_med.batch.selection import Candidate
 from ugac_med.batch.sidecar import Identity, Sidecar, hash_files, hash_series, hash_text
 from ugac_med.errors import ScanError
-from ugac_med.io import bids, derivative
+from ugac_med.io import bids, derivative, packed
 from ugac_med.io.dicom.files import quietly
 from ugac_med.io.dicom.header import read_instance
 from ugac_med.io.dicom.scan import DicomScan
@@ -208,7 +208,7 @@ def _read_further(scan: Scan, content: str, domain: str) -> Volume:
 
 def _stamps(scan: Scan) -> list[tuple[int, ...]]:
     """They tell of a file that was replaced and put back."""
-    statuses = (path.stat() for path in scan.files)
+    statuses = (packed.on_disk(path).stat() for path in scan.files)
     return [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
 
 

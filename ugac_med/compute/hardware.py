@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ugac_med.compute.cores import keep_to_quota
 from ugac_med.errors import UserError
 
 
@@ -21,6 +22,7 @@ class Hardware:
             raise UserError(f"Unknown device {device!r}. Use auto, cpu or cuda.")
         if precision not in ("auto", "float32", "bfloat16"):
             raise UserError(f"Unknown precision {precision!r}. Use auto, float32 or bfloat16.")
+        keep_to_quota()
         if device == "auto":
             device = "cuda" if torch.cuda.is_available() else "cpu"
         elif device == "cuda" and not torch.cuda.is_available():

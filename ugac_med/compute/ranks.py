@@ -15,6 +15,8 @@ from ugac_med.errors import UserError
 
 # A rank may wait for hours while another registers or translates. torchrun notices a dead one.
 PATIENCE = timedelta(days=7)
+MEETING_VARIABLES = ("RANK", "MASTER_ADDR", "MASTER_PORT")
+WAY_OUT = "Start several processes with torchrun, or unset WORLD_SIZE for one."
 
 Item = TypeVar("Item")
 
@@ -30,13 +32,14 @@ class Ranks:
     @contextmanager
     def join(cls) -> Iterator["Ranks"]:
         """Meet the other ranks. All but the first then log errors alone."""
-        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        if _number("WORLD_SIZE", default=1) <= 1:
             yield cls()
             return
         with_gpus = torch.cuda.is_available() and distributed.is_nccl_available()
         backend = "cpu:gloo,cuda:nccl" if with_gpus else "gloo"
         ours = not distributed.is_initialized()  # a bundle's `initialize` may have done it
         if ours:
+            _check_environment()
             distributed.init_process_group(backend, timeout=PATIENCE)
         try:
             if distributed.get_rank():
@@ -86,6 +89,23 @@ class Ranks:
         if self.count == 1:
             return losses
         return nn.parallel.DistributedDataParallel(_OnePass(networks, losses))
+
+
+def _number(name: str, default: int = 0) -> int:
+    text = os.environ.get(name, "").strip()
+    if text and not text.isdecimal():
+        raise UserError(f"The variable {name} is '{text}', not a whole number. {WAY_OUT}")
+    return int(text or default)
+
+
+def _check_environment() -> None:
+    """Clusters and notebooks often leave WORLD_SIZE set with no ranks to meet."""
+    count = _number("WORLD_SIZE")
+    if missing := [name for name in MEETING_VARIABLES if not os.environ.get(name)]:
+        raise UserError(f"WORLD_SIZE is {count}, but {missing[0]} is not set. {WAY_OUT}")
+    _number("MASTER_PORT")
+    if (rank := _number("RANK")) >= count:
+        raise UserError(f"RANK is {rank}, but WORLD_SIZE is only {count}. {WAY_OUT}")
 
 
 class _OnePass(nn.Module):

@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
+from ugac_med.io import packed
 from ugac_med.io.contrast import choose, concern, modality_of
 from ugac_med.io.discovery import find_scans_among
 from ugac_med.io.scan import Scan, Unusable
@@ -41,7 +42,8 @@ class Source:
     @classmethod
     def of(cls, name: str, scan: Scan) -> "Source":
         # A tool can put the time of modification back, but not that of the last change.
-        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, scan.files)]
+        statuses = (packed.on_disk(file).stat() for file in scan.files)
+        states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
         return cls(name, scan.read, repr((scan.name, scan.files, states)))
 
 

@@ -1,13 +1,16 @@
 """Writes that either finish or leave the old file as it was."""
 
+import errno
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 PARTIAL_SUFFIX = ".ugac-partial"
+PROBE_BYTES = 1 << 20
 
 
 @contextmanager
@@ -18,7 +21,8 @@ def atomic_path(path: Path) -> Iterator[Path]:
     """
     temporary = _temporary_beside(path)
     try:
-        yield temporary
+        with _naming_the_cause(temporary.parent):
+            yield temporary
         _flush(temporary)
         temporary.replace(path)
     finally:
@@ -31,7 +35,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     temporary = _temporary_beside(path)
     temporary.mkdir()
     try:
-        yield temporary
+        with _naming_the_cause(temporary):
+            yield temporary
         for file in temporary.iterdir():
             _flush(file)
         temporary.rename(path)
@@ -51,6 +56,19 @@ def remove(path: Path) -> None:
         shutil.rmtree(path.rename(_temporary_beside(path)))
     else:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _naming_the_cause(folder: Path) -> Iterator[None]:
+    """NumPy says of a short write only how short it was. One more write gets the reason."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror:
+            raise
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(bytes(PROBE_BYTES))
+        raise OSError(errno.EIO, f"a write stopped short ({error})") from error
 
 
 def _temporary_beside(path: Path) -> Path:

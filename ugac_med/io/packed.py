@@ -71,13 +71,22 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def _stream(path: Path) -> Iterator[IO[bytes]]:
     stream: Any
+    with as_stored(path) as stream:
+        is_plain = isinstance(stream, io.BufferedReader)
+        if is_plain and path.suffix.lower() == ".gz" and stream.peek(2).startswith(GZIP_MAGIC):
+            with _naming_damage(), gzip.GzipFile(fileobj=stream) as stream:
+                yield stream
+        else:
+            yield stream
+
+
+@contextmanager
+def as_stored(path: Path) -> Iterator[Any]:
+    """The bytes of the file itself, whether it lies on disk or in an archive. Raises OSError."""
+    stream: IO[bytes]
     if (archive := on_disk(path)) == path:
         with path.open("rb") as stream:
-            if path.suffix.lower() == ".gz" and stream.peek(2).startswith(GZIP_MAGIC):
-                with _naming_damage(), gzip.GzipFile(fileobj=stream) as stream:
-                    yield stream
-            else:
-                yield stream
+            yield stream
         return
     with _naming_damage():
         zipped, entries = _index(archive)

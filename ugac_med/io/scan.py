@@ -62,7 +62,10 @@ class Acquisition:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scan(ABC):
-    """One volume, known so far from its headers alone."""
+    """One volume, known so far from its headers alone.
+
+    Its files may lie in a zip archive: open them, or find that archive, by way of `packed`.
+    """
 
     files: tuple[Path, ...]
     name: str

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -15,14 +14,7 @@ from ugac_med.volume import Volume
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DicomScan(Scan):
-    """Of a zipped series, `files` is the archive, and `path` lies inside it."""
-
     stack: Stack
-    first_file: Path
-
-    @property
-    def path(self) -> Path:
-        return self.first_file
 
     def read(self) -> Volume:
         slices_in_file = defaultdict(list)

@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from ugac_med.errors import ScanError
-from ugac_med.io import packed
 from ugac_med.io.checks import MIN_SLICES, NotAVolumeError
 from ugac_med.io.dicom.copies import Series, grouped
 from ugac_med.io.dicom.header import Frame, Instance
@@ -91,8 +90,7 @@ def _stack_parts(
             yield Unusable.because(error, files[0], name, acquisition)
         else:
             yield DicomScan(
-                files=tuple(dict.fromkeys(map(packed.on_disk, files))),
-                first_file=files[0],
+                files=files,
                 name=name,
                 shape=stack.shape,
                 spacing=stack.spacing,
