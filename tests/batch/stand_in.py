@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+import nibabel as nib
 import numpy as np
 
+from tests.dicom_builders import save_nifti
 from ugac_med.batch.run import run_batch
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
@@ -54,6 +56,21 @@ def translate(source, out, model=None, **options):
     """The exit status, and the items as the manifest on disk has them."""
     summary = run_batch(source, out, model or StandIn(), **options)
     return summary.exit_status, json.loads((out / "manifest.json").read_text())["items"]
+
+
+def translation(out, item):
+    return nib.load(out / item["outputs"]["translation"]).get_fdata()
+
+
+def bids_tree(root, *stems, seed=0):
+    for number, stem in enumerate(stems, seed):
+        save_nifti(root / f"{stem}.nii.gz", number)
+    (root / "dataset_description.json").write_text('{"Name": "raw", "BIDSVersion": "1.10.0"}')
+    return root
+
+
+def contents(folder):
+    return {name: (folder / name).read_bytes() for name in files_under(folder)}
 
 
 def files_under(folder):

@@ -9,23 +9,9 @@ import numpy as np
 import pytest
 from bids import BIDSLayout
 
-from tests.batch.stand_in import KINDS, StandIn, files_under, translate
+from tests.batch.stand_in import KINDS, StandIn, files_under, translate, translation
 from tests.dicom_builders import PATIENT, pixels, save, save_nifti, series
 from ugac_med.errors import ScanError, UserError
-
-
-@pytest.fixture
-def source(tmp_path):
-    return tmp_path / "in"
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-def translation(out, item):
-    return nib.load(out / item["outputs"]["translation"]).get_fdata()
 
 
 def files_holding(text, folder):
@@ -259,3 +245,32 @@ def test_wrong_calls_change_nothing(source, out, tmp_path):
         with pytest.raises(UserError, match=cause):
             translate(*arguments, **options)
     assert files_under(tmp_path) == before
+
+
+def test_maps_chooses_the_volumes(source, out):
+    save(series(), source)
+    _, [item] = translate(source, out, maps="uncertainty, translation,total", dicom=True)
+    kinds = ["translation", "uncertainty", "translation_dicom", "uncertainty_dicom"]
+    assert list(item["outputs"]) == kinds
+    assert "--maps names total" in item["warnings"][-1]
+    _, [item] = translate(source, out, maps=["uncertainty"])
+    assert [path.name for path in out.glob("3_head_*")] == ["3_head_uncertainty.nii.gz"]
+    assert translate(source, out, maps="total")[1][0]["status"] == "failed"
+    with pytest.raises(UserError, match="did you mean scale"):
+        translate(source, out, maps="translation,scales")
+
+
+@pytest.mark.parametrize("gain", [1e-4, -0.37, 2, 1e5])
+def test_16_bits_keep_the_values_and_the_grid(gain, source, out):
+    voxels = save_nifti(source / "a.nii", shape=(20, 20, 20)).astype(np.float32)
+    voxels[0], voxels[1], voxels[2, 0, 0] = 0, 1e-3, 9000
+    nib.save(given := nib.Nifti1Image(voxels, nib.load(source / "a.nii").affine), source / "a.nii")
+    _, [item] = translate(source, out, StandIn(gain=gain), int16=True)
+    image, expected = nib.load(out / item["outputs"]["translation"]), voxels * gain
+    assert (image.get_data_dtype(), image.header["sform_code"]) == (np.int16, 2)
+    np.testing.assert_allclose(image.affine, given.affine, atol=1e-6)
+    assert np.abs(image.get_fdata() - expected).max() <= 9000 * abs(gain) / 32767
+    assert not image.get_fdata()[0].any()
+    assert (image.get_fdata()[expected > 0] > 0).all()
+    shown = sorted([image.header["cal_min"], image.header["cal_max"]], key=abs)
+    assert shown == pytest.approx([0, 995 * gain], rel=0.01)

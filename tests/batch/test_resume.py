@@ -14,7 +14,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from tests.batch.stand_in import StandIn, files_under, translate
+from tests.batch.stand_in import StandIn, contents, files_under, translate
 from tests.dicom_builders import dual_echo, enhanced, pixels, save, save_nifti, series
 from ugac_med.batch.run import run_batch
 from ugac_med.errors import UserError
@@ -37,20 +37,11 @@ def source(tmp_path):
     return tmp_path / "in"
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
 def translated_again(source, out, model=None, **options):
     model = model or StandIn()
     status, _ = translate(source, out, model, **options)
     assert status == 0
     return len(model.seen)
-
-
-def contents(folder):
-    return {name: (folder / name).read_bytes() for name in files_under(folder)}
 
 
 def assert_as_if_never_stopped(source, out):

@@ -96,7 +96,7 @@ class Layout:
         """The place that the scan has from an earlier call, or the first free one; and warnings."""
         earlier = list(self._earlier(scan, identity, usual))
         # An edited file keeps its grid, and a new person has another. BIDS names say who it is.
-        by_grid = not identity.series and not usual.is_bids
+        by_grid = not scan.acquisition.origin and not usual.is_bids
         own = (
             place
             for place, was in earlier

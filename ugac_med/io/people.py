@@ -43,7 +43,7 @@ class People:
             return fits or self._trust_folders
         if domain.lower() in CONTRAST_OF_DOMAIN and identify(found.acquisition):
             return fits
-        if found.acquisition.origin and modality_of(domain) != "MR":
+        if found.acquisition.modality == modality_of(domain) != "MR":
             return True
         return fits and not folder and bool(_mention(domain).search(found.name))
 
