@@ -30,6 +30,8 @@ CALLS = [
     "calibrate X",
     "calibrate in --output_dir X",
     "report X",
+    "regions X in",
+    "regions in X",
     "export X out",
     "export shipped X",
     "demo X",

@@ -55,7 +55,10 @@ def test_the_validator_finds_no_error(source, out):
 
 def test_the_manuals_query_gives_the_translations_and_their_sources(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    source, out = bids_tree(Path("IN"), *INPUTS[:2], INPUTS[3], INPUTS[-1]), Path("OUT")
+    source, out = (
+        bids_tree(Path("IN"), "sub-01/anat/sub-01_run-1_T1w", INPUTS[1], INPUTS[3], INPUTS[-1]),
+        Path("OUT"),
+    )
     (source / f"{INPUTS[1]}.json").write_text('{"SkullStripped": true}')
     _, items = translate(source, out, select="all")
     assert items[2]["sidecar"].endswith(

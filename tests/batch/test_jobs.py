@@ -4,11 +4,15 @@ import json
 import multiprocessing
 import os
 import signal
+from unittest import mock
 
 import pytest
 
 from tests.batch.stand_in import StandIn, bids_tree, contents, translate
-from tests.runs import ugac_med
+from tests.monai_command import monai_bundle
+from tests.runs import CONFIGS, ugac_med
+from ugac_med import Translator
+from ugac_med.batch.medium import SCANS
 from ugac_med.batch.run import rebuild_report, run_batch
 from ugac_med.errors import UserError
 
@@ -128,3 +132,38 @@ def test_wrong_labels(source, out):
         with pytest.raises(UserError, match=cause):
             translate(given, out, participant_label=label)
     assert not out.exists()
+
+
+@pytest.mark.filterwarnings("ignore:parsing config_file")
+@pytest.mark.parametrize(
+    ("in_bundle", "labels"),
+    [
+        (False, ["00", "sub-1e3"]),
+        (True, ["00", "1e3"]),
+        (True, ["00,1e3"]),
+        (True, ["['00','1e3']"]),
+    ],
+)
+def test_the_options_arrive_as_typed(in_bundle, labels, tmp_path, out):
+    source = bids_tree(tmp_path / "in", *(f"sub-{s}/anat/sub-{s}_T1w" for s in ("0", "00", "1e3")))
+    words = [
+        "--participant_label",
+        *labels,
+        "--maps",
+        "translation,shape",
+        "--int16",
+        "--only_missing",
+    ]
+    model = StandIn()
+    model.medium = SCANS
+    with mock.patch.object(Translator, "load", return_value=model):
+        if in_bundle:
+            paths = ("--dataset_dir", source, "--output_dir", out)
+            config = ("--config_file", CONFIGS / "inference.json")
+            assert monai_bundle("run", "inference", *config, *paths, *words) == 0
+        else:
+            assert ugac_med("translate", source, out, *words) == 0
+    items = manifest(out)["items"]
+    assert [item["input"].split("/")[0] for item in items] == ["sub-00", "sub-1e3"]
+    sidecar = json.loads((out / items[0]["sidecar"]).read_text())
+    assert (list(sidecar["outputs"]), sidecar["int16"]) == (["translation", "shape"], True)

@@ -120,7 +120,7 @@ def test_a_finished_training_is_left_alone_and_refuses_other_settings(name, caps
         ("pseudonymised", ("--model", "run_scans", "--pseudonymise")),
     ],
 )
-def test_an_output_folder_keeps_its_names_and_gives_a_report(out, words):
+def test_an_output_folder_keeps_its_names_and_gives_a_report(out, words, capsys):
     def outputs():
         items = json.loads(Path(out, "manifest.json").read_bytes())["items"]
         return [(item["status"], item["outputs"]) for item in items]
@@ -131,6 +131,7 @@ def test_an_output_folder_keeps_its_names_and_gives_a_report(out, words):
     assert Path(out, "report.html").exists()
     assert ugac_med("translate", f"{PAIRS}/t1", out, *words, precision="float32") == 0
     assert outputs() == before
+    assert "2 done (2 by an earlier call)" in capsys.readouterr().out
 
 
 def test_an_evaluation_is_made_again_with_the_same_scores():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import nibabel as nib
 import numpy as np
@@ -20,7 +21,6 @@ from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import walk
 from ugac_med.volume import Volume
 
-NOT_FOR_PICTURES = ("participant_label", "only_missing", "int16")
 SAME_GRID_MM = 1e-3
 
 
@@ -28,9 +28,10 @@ class Medium:
     """Scans in, and NIfTI out. A subclass reads and writes other files."""
 
     noun = "scan"
+    refused_options: ClassVar[tuple[str, ...]] = ()
 
-    def check(self, input_path: Path, options: Options) -> None:
-        """Raises UserError if the call is meant for a model of another medium."""
+    def check_input(self, input_path: Path) -> None:
+        """Raises UserError if the input is meant for a model of another medium."""
         if search.is_mostly_pictures(input_path) and not _holds_scans(input_path):
             raise UserError(
                 f"{input_path} holds pictures, but the model was trained on scans. "
@@ -73,11 +74,9 @@ class Pictures(Medium):
     bits: int
     grey: bool
     noun = "picture"
+    refused_options = ("participant_label", "only_missing", "int16")
 
-    def check(self, input_path: Path, options: Options) -> None:
-        for name in NOT_FOR_PICTURES:
-            if getattr(options, name):
-                raise UserError(f"--{name} is for scans, not for pictures. Leave it out.")
+    def check_input(self, input_path: Path) -> None:
         files = (entry for entry in walk(input_path) if isinstance(entry, Path))
         if not any(map(search.is_picture, files)) and _holds_scans(input_path):
             raise UserError(

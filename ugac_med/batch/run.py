@@ -87,12 +87,15 @@ def _begin(
 ) -> tuple[Ledger, list[Task]]:
     """A ledger that holds the unusable inputs, and a task for each of the others."""
     as_bids = bids.is_dataset(input_path) and not options.pseudonymise
+    for name in medium.refused_options:
+        if getattr(options, name):
+            raise UserError(f"--{name} is not for {medium.noun}s. Leave it out.")
     check_input(input_path, options)
     if options.dicom and modality_of(model.target) != "MR":
         raise UserError(f"--dicom writes MR images alone, not {model.target}. Leave it out.")
     if as_bids and options.maps and "translation" not in options.maps:
         raise UserError("In BIDS, the sidecar is the translation's. Add translation to --maps.")
-    medium.check(input_path, options)
+    medium.check_input(input_path)
     with writing_to(folder.path):
         folder.claim(input_path)
 

@@ -139,10 +139,12 @@ def read_sidecar(path: Path) -> Sidecar | None:
         if take("written_by")["name"] != OUTPUT_MARK:
             return None
         del content["format"], content["notice"]
-        hashes = (take(f"input{part}_sha256") for part in ("", "_location", "_series"))
+        digest, location, series = (
+            str(take(f"input{part}_sha256")) for part in ("", "_location", "_series")
+        )
         others = tuple((other["input"], other["sha256"]) for other in take("other_inputs"))
         sidecar = Sidecar(
-            Identity(*map(str, (take("input"), *hashes)), others=others),  # type: ignore[misc]
+            Identity(str(take("input")), digest, location, series, others),
             settings=content,  # what is left of it
             files=dict(take("outputs")),
             sizes={kind: int(size) for kind, size in dict(take("output_bytes")).items()},

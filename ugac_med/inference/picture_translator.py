@@ -41,7 +41,7 @@ class PictureTranslator(Translator):
     def medium(self) -> Pictures:
         return Pictures(self.target_scale.bits, self.target_scale.grey)
 
-    def translate_volume(self, volume: Volume) -> Translation:
+    def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
         result, scale = super().translate_volume(volume), self.source_scale
         if is_grey(volume.voxels) != scale.grey:
             note = COLOUR_LOST if scale.grey else NO_COLOUR
