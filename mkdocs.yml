@@ -24,6 +24,7 @@ nav:
   - Reading the uncertainty: uncertainty.md
   - Checking and calibrating at your site: your-site.md
   - Cohorts, BIDS and clusters: cohorts.md
+  - In a container: container.md
   - The method: method.md
   - Reference:
       - Commands: commands.md

@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pytest
+import SimpleITK as sitk
 
 from tests import dicom_builders
 from tests.evaluation.heads import save, slab
@@ -28,6 +29,14 @@ def test_a_folder_pairs_by_name_less_the_contrast(tmp_path):
     }
     scans(tmp_path, *(path for pair in expected.values() for path in pair), "t1/alone.nii")
     assert paired(tmp_path) == (expected, ["alone has 1 t1 and 0 t2 scans, not one of each."])
+
+
+def test_other_formats_pair_by_name_too(tmp_path):
+    scans(tmp_path, "t2/a.nii", "t2/b.nii")
+    (tmp_path / "t1").mkdir()
+    for name in ("a.nrrd", "b.mha"):
+        sitk.WriteImage(sitk.ReadImage(tmp_path / "t2/a.nii"), tmp_path / "t1" / name)
+    assert paired(tmp_path) == ({"a": ("t1/a.nrrd", "t2/a.nii"), "b": ("t1/b.mha", "t2/b.nii")}, [])
 
 
 def test_a_dicom_series_goes_by_its_folder(tmp_path):

@@ -199,6 +199,7 @@ def test_names_alone(name, domains, tmp_path):
         ("a", '{"EchoTime": "0.1", "RepetitionTime": "4"}', "t1", "It is T2"),
         ("a", '{"EchoTime": 3, "RepetitionTime": 2300}', "t2", "Not checked"),
         ("a", '{"EchoTime": 0.1,}', "t1", "no valid JSON"),
+        ("a", "", "t1", "no valid JSON"),
         ("sub-1_T2w", '{"SeriesDescription": "t2_flair"}', "t2", "named T2, but is FLAIR"),
         ("sub-1_acq-FLAIR_T2w", "{}", "t2", "named T2, but is FLAIR"),
         ("case_t1ce", "{}", "t1", "contrast agent"),
@@ -209,6 +210,13 @@ def test_what_is_said_of_a_sidecar(name, sidecar, domain, said, tmp_path):
     (tmp_path / f"{name}.json").write_text(sidecar)
     choice = choose(*find_scans(tmp_path), domain)
     assert said in (choice.reason or choice.warning)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_sidecar_as_windows_saves_it(encoding, tmp_path):
+    save_nifti(tmp_path / "SCAN.NII")
+    (tmp_path / "SCAN.JSON").write_text('{"ProtocolName": "T2 Schädel"}', encoding)
+    assert taken_as(*find_scans(tmp_path)) == ["t2"]
 
 
 def test_a_training_leaves_out_other_contrasts_and_names_doubtful_ones(tmp_path, caplog):

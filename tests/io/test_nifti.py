@@ -112,7 +112,7 @@ REFUSALS = {
     "4D": content(np.stack([VOXELS, VOXELS], -1)),
     "fewer than 3 slices": content(VOXELS[..., :2]),
     "too large": content(dim=[3, 1024, 1024, 1025, 1, 1, 1, 1]),
-    "cannot hold": gzip.compress(content(dim=[3, 1024, 1024, 1024, 1, 1, 1, 1])),
+    "cannot hold": gzip.compress(content(dim=[3, 400, 400, 400, 1, 1, 1, 1])),
     "header is damaged": content(dim=[3, 6, -7, 5, 1, 1, 1, 1]),
     "colour": content(np.zeros(VOXELS.shape, RGB)),
     "complex": content(VOXELS.astype(np.complex64)),

@@ -1,5 +1,6 @@
 """Which scans belong to one person."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -11,11 +12,12 @@ from ugac_med.data.sources import Source, find_sources
 from ugac_med.data.spec import DataSpec, read_spec
 from ugac_med.errors import UserError
 from ugac_med.io import bids
-from ugac_med.io.contrast import choose, modality_of
-from ugac_med.io.discovery import find_scans_among
-from ugac_med.io.nifti_scan import NIFTI_EXTENSION
+from ugac_med.io.contrast import choose, concern, modality_of
+from ugac_med.io.discovery import SCAN_EXTENSION, find_scans_among
 from ugac_med.io.scan import Scan
 from ugac_med.io.walk import absolute
+
+logger = logging.getLogger(__name__)
 
 ANNOTATIONS = {"mask": "mask|lesions?|seg", "labels": "labels?|d?seg"}  # with words in their names
 
@@ -122,7 +124,7 @@ def _of_spec(spec: DataSpec, domains: list[str], left_out: list[str]) -> dict[st
 
     def name_of(scan: str) -> str:
         if match := spec.subject.search(scan):
-            return NIFTI_EXTENSION.sub("", match[0])
+            return SCAN_EXTENSION.sub("", match[0])
         left_out.append(f"{scan}: the pattern in subject does not match it.")
         return ""
 
@@ -154,7 +156,7 @@ def _of_spec(spec: DataSpec, domains: list[str], left_out: list[str]) -> dict[st
 def _read_spec(path: Path, domains: list[str], dataset_dir: Path | None) -> DataSpec:
     if not path.exists():
         raise UserError(f"There is no file or folder {path}. {_expected(domains)}")
-    if NIFTI_EXTENSION.search(path.name):
+    if SCAN_EXTENSION.search(path.name):
         raise UserError(f"{path} is a single scan. {_expected(domains)}")
     spec = read_spec(path, dataset_dir)
     if not set(domains) <= set(spec.domains):
@@ -178,6 +180,8 @@ def _found(root: Path, paths: Iterable[Path], domain: str, left_out: list[str]) 
         if not choice.use:
             left_out.append(f"{name}: {choice.reason}")
         elif isinstance(item, Scan):
+            if doubt := concern(choice):
+                logger.warning("Using %s as %s. %s", name, domain, doubt)
             scans.append(Source.of(name, item))
         else:
             left_out.append(f"{name}: {item.reason}")
@@ -215,7 +219,7 @@ def _name_in_folder(scan: str, words: str = "") -> str:
     ('site/sub-01', 'anna')
     """
     domain, _, path = scan.partition("/")
-    stem = NIFTI_EXTENSION.sub("", path)
+    stem = SCAN_EXTENSION.sub("", path)
     stem = str(PurePosixPath(path).parent) if stem == path else stem
     contrast = rf"(?:^|[-_./ ])(?:{words or re.escape(domain) + 'w?'})(?![a-z0-9])"
     return re.sub(contrast, "", stem, flags=re.IGNORECASE).strip("-_./ ") or "unnamed"

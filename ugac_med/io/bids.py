@@ -1,5 +1,6 @@
 """BIDS names, and the JSON files beside NIfTI scans."""
 
+import json
 import math
 import os
 import re
@@ -53,8 +54,9 @@ def label(text: str) -> str:
 
 def read_acquisition(folder: Path, stem: str) -> Acquisition:
     """What a file's name and its JSON file (from BIDS or dcm2niix) say about it."""
-    sidecar = folder / f"{stem}.json"
-    fields = read_json(sidecar)
+    sidecars = (folder / f"{stem}.{suffix}" for suffix in ("json", "JSON"))
+    sidecar = next(filter(os.path.isfile, sidecars), None)
+    fields = read_json(sidecar) if sidecar else {}
     entities, _ = split_name(stem) or ({}, "")
 
     def text(key: str) -> str:
@@ -82,8 +84,15 @@ def read_acquisition(folder: Path, stem: str) -> Acquisition:
         protocol=text("ProtocolName"),
         file_name=stem,
         in_bids_folder=bool(entities) and folder.name in DATATYPES,
-        has_damaged_sidecar=not fields and os.path.isfile(sidecar) and sidecar.stat().st_size > 4,  # noqa: PTH113
+        has_damaged_sidecar=bool(sidecar and not fields and not _holds_no_fields(sidecar)),
     )
+
+
+def _holds_no_fields(sidecar: Path) -> bool:
+    try:
+        return json.loads(sidecar.read_bytes()) == {}
+    except (OSError, ValueError, RecursionError):
+        return False
 
 
 def _milliseconds(fields: dict[str, Any]) -> list[float | None]:

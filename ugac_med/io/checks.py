@@ -1,16 +1,19 @@
 """What every volume must satisfy, whatever format it came in."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
+import nibabel as nib
 import numpy as np
 
 from ugac_med.errors import ScanError
 from ugac_med.volume import Volume
 
-MAX_VOXELS = 1024**3
+MAX_VOXELS = 100_000_000  # benchmarks/largest_scan.py: then every command fits in 16 GB
+USUAL_SPACING_MM = 0.9375  # of the shipped model's axial slices
 MIN_SLICES = 3
-# Beyond these the units are wrong, and resampling to a model's grid would exhaust the memory.
+# Beyond these the units are wrong.
 MIN_EXTENT_MM = 1.0
 MAX_EXTENT_MM = 3000.0
 # The volume of the box spanned by the three unit axes: 1 if orthogonal, 0 if they share a plane.
@@ -31,7 +34,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
             f"It is 4D ({size}): a time series or several volumes. Extract the one to translate."
         )
     if math.prod(shape) > MAX_VOXELS:
-        raise ScanError(f"It is too large: the header claims {size} voxels; the limit is 1024³.")
+        raise _too_large(f"the header claims {size} voxels")
     if len(shape) < 3 or min(shape[:3]) < MIN_SLICES:
         raise NotAVolumeError(f"It has fewer than {MIN_SLICES} slices ({size} voxels).")
 
@@ -49,6 +52,15 @@ def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
             f"Its header makes it {extent:.4g} mm across, outside the limits of "
             f"{MIN_EXTENT_MM:g} to {MAX_EXTENT_MM:g} mm. Check its voxel size and units."
         )
+    upward = int(np.argmax(nib.io_orientation(affine)[:, 0]))
+    sides = np.maximum((spacing * shape[:3] / USUAL_SPACING_MM).round(), 1)
+    check_resampled([shape[axis] if axis == upward else int(sides[axis]) for axis in range(3)])
+
+
+def check_resampled(shape: Sequence[int]) -> None:
+    """Refuse what would grow too large on a model's grid."""
+    if math.prod(shape) > MAX_VOXELS:
+        raise _too_large(f"on a model's grid it would have {format_shape(tuple(shape))} voxels")
 
 
 def check_voxel_type(dtype: np.dtype) -> None:
@@ -88,3 +100,10 @@ def finite_voxels(voxels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
 
 def format_shape(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape))
+
+
+def _too_large(claim: str) -> ScanError:
+    return ScanError(
+        f"It is too large: {claim}, and the limit is {MAX_VOXELS // 10**6} million. "
+        "Check its voxel size, or crop or downsample it."
+    )

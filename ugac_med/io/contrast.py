@@ -20,7 +20,7 @@ from ugac_med.io.scan import Acquisition, Scan, Unusable
 from ugac_med.remarks import UNCHECKED, is_unchecked
 
 AFTER_AGENT = "Its header or name records a contrast agent, so it is no plain {}."
-DAMAGED_SIDECAR = "Its JSON file is no valid JSON, so it could not help to check the contrast."
+DAMAGED_SIDECAR = "Its JSON file is unreadable or no valid JSON, so its contrast may be another."
 
 
 @dataclass(frozen=True)

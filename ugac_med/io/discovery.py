@@ -1,6 +1,7 @@
 """Find the scans in a folder from their headers, and explain whatever else looks like one."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,10 +10,14 @@ from pathlib import Path
 from ugac_med.errors import ScanError, UserError
 from ugac_med.io import other_formats, packed
 from ugac_med.io.dicom.search import find_series
-from ugac_med.io.nifti_scan import find_nifti_scan, stem_and_kind
+from ugac_med.io.nifti_scan import NIFTI_EXTENSION, find_nifti_scan, stem_and_kind
 from ugac_med.io.scan import Acquisition, Scan, Unusable
 from ugac_med.io.walk import absolute, walk
 
+SCAN_EXTENSION = re.compile(  # of every format in which one file is one scan
+    "|".join([NIFTI_EXTENSION.pattern, *(rf"\{suffix}\Z" for suffix in other_formats.SUFFIXES)]),
+    re.IGNORECASE,
+)
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")
 OTHER_FORMATS = (".nhdr", ".mhd", ".mnc", ".par", ".head", ".mif")
 UNREAD_IN_ZIP = "Only DICOM is read in a zip archive. For its other scans or archives, unpack it."
@@ -106,8 +111,8 @@ def _explain_archives(
 
 
 def _is_named_like_data(path: Path) -> bool:
-    suffixes = (*ARCHIVES, *OTHER_FORMATS, *other_formats.SUFFIXES)
-    return bool(stem_and_kind(path)[1]) or path.name.lower().endswith(suffixes)
+    name = path.name.lower()
+    return bool(SCAN_EXTENSION.search(name)) or name.endswith(ARCHIVES + OTHER_FORMATS)
 
 
 def _explain_stranger(path: Path) -> Unusable | None:

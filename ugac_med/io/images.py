@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,30 +35,36 @@ def as_volume(image: Any, affine: Any = None, *, domain: str | None = None) -> V
             of a single scan that is of another.
     """
     itk = sys.modules.get("SimpleITK")  # whoever holds such an image has imported it
-    read: Any
     if isinstance(image, str | os.PathLike):
-        read = lambda path: _from_path(Path(path), domain)  # noqa: E731
+        read: Callable[[Any], Volume] = partial(_from_path, domain=domain)
     elif isinstance(image, SpatialImage):
         read = from_image
     elif itk and isinstance(image, itk.Image):
         read = from_itk
     elif hasattr(image, "affine") and hasattr(image, "meta"):
         read = _from_meta_tensor
-    elif not hasattr(image, "__array__"):
-        raise ScanError(
-            "Expected a path, a nibabel or SimpleITK image, a MetaTensor, or an array with its "
-            f"affine, but got {type(image).__name__}."
-        )
-    elif affine is None:
-        raise ScanError("An array needs its affine, from voxel indices to RAS millimetres.")
     else:
-        return checked_volume(_array(image), _affine(affine))
+        return _from_array(image, affine)
     if affine is not None:
         raise UserError("Give an affine with a plain array alone: this input has its own.")
     return read(image)
 
 
-def _from_path(path: Path, domain: str | None) -> Volume:
+def _from_array(image: Any, affine: Any) -> Volume:
+    if not hasattr(image, "__array__"):
+        raise ScanError(
+            "Expected a path, a nibabel or SimpleITK image, a MetaTensor, or an array with its "
+            f"affine, but got {type(image).__name__}."
+        )
+    if affine is None:
+        raise ScanError("An array needs its affine, from voxel indices to RAS millimetres.")
+    return checked_volume(_array(image), _affine(affine))
+
+
+def _from_path(given: str | os.PathLike[str], domain: str | None) -> Volume:
+    if given == "":  # it would stand for the working folder
+        raise UserError("The path of the scan is empty.")
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 - Path's raises on an unknown user
     found = find_scans(path, modality=modality_of(domain or ""))
     if not found:
         raise ScanError(f"There is no scan in {path}.")

@@ -12,6 +12,7 @@ from monai.transforms import InvertibleTransform, Transform
 from torch.nn import functional
 
 from ugac_med.errors import ScanError
+from ugac_med.io.checks import check_resampled
 from ugac_med.volume import Volume
 
 FIELD_OF_VIEW_MM = (16.0, 1000.0)
@@ -46,9 +47,9 @@ class InPlaneSpacing(InvertibleTransform):
                 f"limits of {least:g} to {most:g} mm. Check its voxel size and units."
             )
         # The margin keeps a size that ends in .5 from rounding two ways.
-        resized = _resize(
-            image, [max(1, math.floor(side / self.spacing + 0.501)) for side in extent]
-        )
+        size = [max(1, math.floor(side / self.spacing + 0.501)) for side in extent]
+        check_resampled([*size, image.shape[3]])  # headers are checked for the usual spacing
+        resized = _resize(image, size)
         self.push_transform(resized, orig_size=image.shape[1:])
         return resized
 
