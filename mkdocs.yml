@@ -39,6 +39,7 @@ nav:
       - The report: report.md
       - Python API: python-api.md
       - Model card: model-card.md
+      - Training data: corpus.md
   - Performance: performance.md
   - Architecture: architecture.md
   - Contributing: contributing.md

@@ -10,6 +10,7 @@ from ugac_med.simulation.anatomy import generate_head
 from ugac_med.simulation.heads import SimulatedHeads
 from ugac_med.simulation.label_maps import BRAIN_TOP, on_grid
 from ugac_med.simulation.tissues import T
+from ugac_med.simulation.volumes import clean_scans
 
 CPU = torch.device("cpu")
 
@@ -97,3 +98,8 @@ def test_a_generated_head_has_the_build_of_a_real_one():
     assert faces / 1.5 / 100 > 1200
     brain = (tissues > T.AIR) & (tissues < T.SULCUS)
     assert (tissues[1:][ndimage.maximum_filter(brain, 3)[1:]] == T.AIR).mean() < 1e-4
+
+    scan = clean_scans(tissues, ["t2"])["t2"]
+    assert np.median(scan.voxels.T[white]) == pytest.approx(1, abs=0.1)
+    eyes, cerebellum = (np.argwhere(t == tissues.T).mean(0) for t in (T.EYE, T.CEREBELLUM))
+    assert (scan.affine[:3, :3] @ (eyes - cerebellum))[1] > 100  # to the front

@@ -7,7 +7,7 @@ from torch.nn import functional
 from ugac_med.simulation.fields import smooth_planes, uniform
 
 SHADING_LENGTH_MM = 45.0
-TARGET_BLUR = 0.1  # the weight of each neighbour, which hides the label map's voxels
+TARGET_BLUR = 0.12  # the weight of each neighbour, which hides the label map's voxels
 INPUT_BLUR = (0.0, 0.3)
 
 

@@ -77,8 +77,10 @@ def textured(tissues: np.ndarray, seed: int) -> Tensor:
     fluid = among(T.OUTER_FLUID)
     dura = 1.9 * near((T.BONE, T.MARROW), 3)
     grade[fluid] = at(dura + 0.1 * noise(6), fluid) + 0.3 * grain[fluid]
-    enclosed = at(near(tuple(map(Tissue, range(T.WHITE, T.SULCUS))), 5), fluid) > 0.42
-    kind[fluid[enclosed]] = T.SULCUS
+    # Stripping keeps the fluid that the brain encloses.
+    hull = near(tuple(map(Tissue, range(T.WHITE, T.SULCUS))), 5)
+    hull += torch.from_numpy(filled(hull.numpy() > 0.5)) / 2
+    kind[fluid[at(hull, fluid) > 0.42]] = T.SULCUS
 
     bone = among(T.BONE)
     diploe = 3 * (near((T.BONE, T.MARROW), 3) - 0.72) + 0.3 * noise(14)

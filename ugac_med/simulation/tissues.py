@@ -50,32 +50,32 @@ T = Tissue
 SIGNAL = {
     T.AIR:         (0.00, 0.00, 0.00, 0.00, 0.00, 0.00),
     T.WHITE:       (1.00, 1.00, 1.00, 1.00, 1.00, 0.00),
-    T.PLAQUE:      (0.66, 1.90, 1.75, 1.35, 0.80, 0.05),
-    T.STEM:        (0.96, 1.05, 1.05, 1.05, 0.98, 0.03),
-    T.CORTEX:      (0.66, 1.41, 1.28, 1.23, 0.83, 0.02),
-    T.CEREBELLUM:  (0.72, 1.35, 1.28, 1.26, 0.86, 0.03),
-    T.CAUDATE:     (0.72, 1.25, 1.20, 1.15, 0.88, 0.03),
-    T.PUTAMEN:     (0.78, 1.08, 1.08, 1.11, 0.91, 0.04),
-    T.PALLIDUM:    (0.93, 0.72, 0.78, 0.98, 0.99, 0.05),
-    T.THALAMUS:    (0.82, 1.08, 1.08, 1.07, 0.92, 0.03),
-    T.PLEXUS:      (0.50, 2.00, 1.10, 1.20, 0.72, 0.12),
-    T.VENTRICLE:   (0.20, 3.40, 0.25, 1.40, 0.42, 0.08),
-    T.MEMBRANE:    (0.42, 0.70, 0.55, 0.70, 0.60, 0.15),
-    T.OEDEMA:      (0.68, 2.20, 1.95, 1.40, 0.80, 0.04),
-    T.TUMOUR:      (0.60, 1.90, 1.65, 1.35, 0.76, 0.06),
-    T.NECROSIS:    (0.36, 3.10, 1.25, 1.45, 0.55, 0.10),
-    T.SULCUS:      (0.22, 3.20, 0.28, 1.38, 0.44, 0.06),
-    T.OUTER_FLUID: (0.20, 3.20, 0.25, 1.35, 0.40, 0.06),
+    T.PLAQUE:      (0.68, 1.85, 1.60, 1.35, 0.78, 0.05),
+    T.STEM:        (0.97, 1.05, 1.05, 1.05, 0.98, 0.03),
+    T.CORTEX:      (0.76, 1.40, 1.23, 1.23, 0.83, 0.02),
+    T.CEREBELLUM:  (0.80, 1.38, 1.23, 1.26, 0.86, 0.03),
+    T.CAUDATE:     (0.80, 1.20, 1.17, 1.12, 0.88, 0.03),
+    T.PUTAMEN:     (0.84, 1.05, 1.06, 1.11, 0.91, 0.04),
+    T.PALLIDUM:    (0.95, 0.70, 0.78, 0.98, 0.99, 0.05),
+    T.THALAMUS:    (0.87, 1.05, 1.06, 1.07, 0.92, 0.03),
+    T.PLEXUS:      (0.58, 2.10, 1.10, 1.20, 0.72, 0.12),
+    T.VENTRICLE:   (0.30, 3.85, 0.25, 1.40, 0.36, 0.08),
+    T.MEMBRANE:    (0.48, 0.70, 0.55, 0.70, 0.60, 0.15),
+    T.OEDEMA:      (0.70, 2.20, 1.90, 1.40, 0.78, 0.04),
+    T.TUMOUR:      (0.64, 1.90, 1.65, 1.35, 0.74, 0.06),
+    T.NECROSIS:    (0.42, 3.30, 1.25, 1.45, 0.52, 0.10),
+    T.SULCUS:      (0.32, 3.50, 0.28, 1.38, 0.38, 0.06),
+    T.OUTER_FLUID: (0.28, 3.50, 0.25, 1.35, 0.34, 0.06),
     T.VEIN:        (0.50, 0.45, 0.40, 0.55, 0.65, 0.35),
     T.ARTERY:      (0.75, 0.25, 0.25, 0.25, 0.40, 0.45),
     T.NERVE:       (0.85, 1.05, 1.05, 1.00, 0.90, 0.08),
-    T.EYE:         (0.22, 3.40, 0.25, 1.30, 0.42, 0.12),
+    T.EYE:         (0.30, 3.85, 0.25, 1.30, 0.38, 0.12),
     T.MUCOSA:      (0.60, 1.90, 1.30, 1.15, 0.80, 0.18),
-    T.MUSCLE:      (0.58, 0.48, 0.62, 0.85, 0.70, 0.13),
+    T.MUSCLE:      (0.67, 0.55, 0.55, 0.85, 0.78, 0.13),
     T.SKIN:        (0.55, 0.65, 0.65, 0.75, 0.75, 0.20),
-    T.FAT:         (1.55, 2.00, 1.70, 1.50, 2.20, 0.18),
-    T.BONE:        (0.11, 0.15, 0.13, 0.13, 0.16, 0.25),
-    T.MARROW:      (0.85, 1.15, 1.00, 1.00, 1.25, 0.22),
+    T.FAT:         (1.35, 2.10, 1.70, 1.50, 2.60, 0.18),
+    T.BONE:        (0.12, 0.16, 0.12, 0.13, 0.17, 0.25),
+    T.MARROW:      (0.80, 1.15, 1.00, 1.00, 1.30, 0.22),
 }
 # fmt: on
 GREY = (T.CORTEX, T.CEREBELLUM, T.CAUDATE, T.PUTAMEN, T.PALLIDUM, T.THALAMUS)
@@ -83,9 +83,11 @@ FLUID = (T.VENTRICLE, T.SULCUS, T.OUTER_FLUID, T.EYE)
 FATTY = (T.FAT, T.MARROW)
 LESION = (T.PLAQUE, T.OEDEMA, T.TUMOUR, T.NECROSIS)
 
-SPIN_ECHO = (-0.35, 1.15)  # how far a T1 input lies from the gradient echo towards the spin echo
+# A T1 input lies between a steep one (-1), in which all that is darker than white matter is squared,
+# the targets' (0), and the spin echo (1).
+T1_KIND = (-1.0, 1.15)
 POWER = 0.22  # the logarithm of an input's gamma lies within ± this
-FAT_SUPPRESSED_SHARE = 0.12
+FAT_SUPPRESSED_SHARE = 0.15
 LESION_CONTRAST_IN_T1 = (0.55, 1.15)  # disease that is bright in a T2 can be faint in a T1
 
 
@@ -105,7 +107,8 @@ def random_signal(count: int, device: torch.device) -> Tensor:
     shape = (count, len(CONTRASTS), 1)
     is_t1 = constant(tuple((float(name == "t1"),) for name in CONTRASTS), device)
     signal = canonical_signal(device)
-    signal = signal.lerp(spin_echo, is_t1 * uniform(*SPIN_ECHO, *shape, device=device))
+    kind = is_t1 * uniform(*T1_KIND, *shape, device=device)
+    signal = signal.lerp(spin_echo, kind.relu()) * signal.clamp_max(1) ** (-kind).relu()
     faint = 1 - uniform(*LESION_CONTRAST_IN_T1, *shape, device=device)
     signal = signal + (1 - signal) * faint * is_t1 * members(LESION, device)
 
@@ -114,7 +117,7 @@ def random_signal(count: int, device: torch.device) -> Tensor:
     shift += uniform(-0.1, 0.1, *shape, device=device) * members(GREY, device) * (1 - is_t1)
     shift += uniform(-0.2, 0.2, *shape, device=device) * members(FLUID, device)
     suppressed = chance(FAT_SUPPRESSED_SHARE, *shape, device=device) * members(FATTY, device)
-    shift -= suppressed * uniform(0.5, 1.6, *shape, device=device)
+    shift -= suppressed * uniform(0.5, 2.2, *shape, device=device)
     return (signal * shift.exp()) ** uniform(-POWER, POWER, *shape, device=device).exp()
 
 
