@@ -14,6 +14,7 @@ from PIL import Image
 
 from corpus import build, sources
 from corpus.clone import Clone
+from tests import dicom_builders
 from ugac_med.errors import UserError
 
 KEPT_OUT = ("070", "288", "292", "300", "318", "451", "519", "626")
@@ -33,8 +34,8 @@ def slices(folder, person, kind, depths=range(6)):
 
 
 def series(folder, prefix):
-    write_series(folder)
-    return {f"{prefix}{path.name}.dcm": path.read_bytes() for path in folder.iterdir()}
+    paths = dicom_builders.save(dicom_builders.series(), folder)
+    return {prefix + path.name: path.read_bytes() for path in paths}
 
 
 def commit(folder, files):

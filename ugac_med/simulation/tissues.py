@@ -83,8 +83,8 @@ FLUID = (T.VENTRICLE, T.SULCUS, T.OUTER_FLUID, T.EYE)
 FATTY = (T.FAT, T.MARROW)
 LESION = (T.PLAQUE, T.OEDEMA, T.TUMOUR, T.NECROSIS)
 
-# A T1 input lies between a steep one (-1), in which all that is darker than white matter is squared,
-# the targets' (0), and the spin echo (1).
+# A T1 input lies between the spin echo (1), the targets' T1 (0), and a steep one (-1) in which all
+# that is darker than white matter is squared.
 T1_KIND = (-1.0, 1.15)
 POWER = 0.22  # the logarithm of an input's gamma lies within ± this
 FAT_SUPPRESSED_SHARE = 0.15
