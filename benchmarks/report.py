@@ -3,7 +3,7 @@
     python -m benchmarks.report [--input FOLDER]
 
 By default the scans are simulated heads, enlarged to the size of a whole-head scan and given noise
-at that size. The index is opened in Chromium, which must be on the PATH with its driver.
+at that size. The index is opened in Chromium and in Firefox: see `make test-tools`.
 """
 
 import argparse
@@ -14,15 +14,16 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.command import ugac_med, write_heads
-from tests.report import chromium
+from tests.report import chromium, firefox
 from ugac_med.data.simulation import simulate_head
 from ugac_med.report.page import write_page
-from ugac_med.report.preview import KINDS, make_preview
+from ugac_med.report.preview import OUTPUT_KINDS, make_preview
 from ugac_med.report.rows import Row
 from ugac_med.report.store import Store
 
 SLICES = 150
 OPENINGS = 5
+BROWSERS = {"Chromium": chromium, "Firefox": firefox}
 # The second frame after loading begins once the first has been painted.
 UNTIL_PAINTED = """
 requestAnimationFrame(() => requestAnimationFrame(() => arguments[0](performance.now())));
@@ -54,41 +55,51 @@ def measure_index(out: Path, count: int) -> None:
     out.mkdir()
     store = Store(out)
     store.claim()
-    preview = replace(make_preview(dict.fromkeys(KINDS, simulate_head(0, "t1"))), voxels={})
+    kinds = ("source", *OUTPUT_KINDS)
+    preview = replace(make_preview(dict.fromkeys(kinds, simulate_head(0, "t1"))), voxels={})
     rows = []
     for number in range(count):
         name = f"sub-{number:04d}/anat/sub-{number:04d}_T1w"
-        files = {kind: f"{name}_{kind}.nii.gz" for kind in KINDS}
-        reasons = ("It has a warning of about the usual length, which takes one line or two.",)
-        stored = store.save(f"{name}.json", "", preview)
-        rows.append(Row(f"{name}.nii.gz", "done", reasons, files=files, preview=stored))
-    page = write_page(store, rows, {"direction": "t1_to_t2"}, complete=True)
-    seconds = []
-    with chromium.start() as browser:
-        chromium.resize(browser, 1366, 768)
-        for _ in range(OPENINGS):
-            browser.get("about:blank")
-            browser.get(page.as_uri())
-            seconds.append(browser.execute_async_script(UNTIL_PAINTED) / 1000)
-    print(
-        f"index of {count:,} scans: opens in "
-        f"{np.median(seconds):.2f} s (the slowest of {OPENINGS}: {max(seconds):.2f} s)"
-    )
+        row = Row(
+            f"{name}.nii.gz",
+            "done",
+            (f"It has a warning of about {number} letters, which takes one line or two.",),
+            expected_error=0.3 + number / 1e4,
+            files={kind: f"{name}_{kind}.nii.gz" for kind in kinds},
+            settings={"direction": "t1_to_t2"},
+            preview=store.save(f"{name}.json", "0" * 64, preview),
+        )
+        rows.append(row)
+    page = write_page(store, rows, complete=True)
+    for name, program in BROWSERS.items():
+        seconds = []
+        with program.start() as browser:
+            program.resize(browser, 1366, 768)
+            for _ in range(OPENINGS):
+                browser.get("about:blank")
+                browser.get(page.as_uri())
+                seconds.append(browser.execute_async_script(UNTIL_PAINTED) / 1000)
+        print(
+            f"index of {count:,} scans in {name}: opens in "
+            f"{np.median(seconds):.2f} s (the slowest of {OPENINGS}: {max(seconds):.2f} s)"
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Measure the cost of the batch report.")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="0 leaves the batch out")
     parser.add_argument("--input", type=Path, help="scans to use instead of simulated heads")
     parser.add_argument("--heads", type=int, default=3, help="how many to simulate")
-    parser.add_argument("--rows", type=int, default=1000, help="of the index; 0 leaves it out")
+    parser.add_argument("--rows", type=int, default=2000, help="of the index; 0 leaves it out")
     options = parser.parse_args()
-    if options.rows and not chromium.is_installed():
-        raise SystemExit(chromium.MISSING)
+    for program in BROWSERS.values():
+        if options.rows and not program.is_installed():
+            raise SystemExit(program.MISSING)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        scans = options.input or write_heads(folder / "in", options.heads, SLICES)
-        measure_batch(scans, folder, options.rounds)
+        if options.rounds:
+            scans = options.input or write_heads(folder / "in", options.heads, SLICES)
+            measure_batch(scans, folder, options.rounds)
         if options.rows:
             measure_index(folder / "index", options.rows)
 

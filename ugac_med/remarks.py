@@ -20,7 +20,7 @@ class Group(NamedTuple):
 
 def is_unchecked(warning: str) -> bool:
     """Such a warning says nothing against the scan, so it is shown once for a batch."""
-    return warning.startswith(UNCHECKED)
+    return warning.startswith((UNCHECKED, "Its contrast went unchecked"))  # of the first release
 
 
 def kind_of(warning: str) -> str:

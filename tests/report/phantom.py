@@ -13,6 +13,7 @@ SIDES = (40, 60, 16)
 SPACING_MM = (2.0, 2.0, 4.0)
 SPOT_MM = (-15.0, 21.0, 10.0)  # left, anterior and superior
 BALL, SPOT = 500, 1000
+MARKUP = "<img src=x onerror=alert(1)> #&\"'.nii"
 
 
 def save_phantom(path, axes="RAS", gain=1.0):
@@ -28,7 +29,7 @@ def save_phantom(path, axes="RAS", gain=1.0):
 
 
 class Doubter(StandIn):
-    """Darkens the spot. Its σ is the input over 1000, and it asks to review the dimmest scans."""
+    """Darkens the spot. Its σ is the input over 1000, and it doubts a scan the more the dimmer."""
 
     simulated = False
 
@@ -42,10 +43,12 @@ class Doubter(StandIn):
         translation = np.where(voxels == voxels.max(), 0.2, voxels > 0)
         made = {"translation": translation, "shape": np.full(voxels.shape, 2.0)}
         made |= dict.fromkeys(("scale", "uncertainty"), voxels / 1000 + 0.001)
-        dim = voxels.max() < BALL
+        peak = float(voxels.max())
+        dim = peak < BALL
+        warning = "It is too dim." if dim else f"Its peak is {peak:g}."
         return SimpleNamespace(
             volumes={kind: volume.with_voxels(made[kind]) for kind in self.kinds},
-            warnings=("It is too dim.",) * bool(dim),
+            warnings=(warning,) * (peak != SPOT),
             trust="review" if dim else "ok",
-            expected_error=None,
+            expected_error=100 / peak,
         )

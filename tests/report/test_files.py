@@ -5,21 +5,23 @@ import errno
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from filelock import FileLock
 
 from tests.batch.stand_in import StandIn, files_under, translate
 from tests.dicom_builders import save, save_nifti, series
 from ugac_med.batch import reporting
+from ugac_med.batch.manifest import NAMED_DICOM
 from ugac_med.batch.run import rebuild_report, run_batch
+from ugac_med.batch.tasks import NO_STUDY
 from ugac_med.errors import UserError
-from ugac_med.report import grid, preview
+from ugac_med.inference.translator import NO_UNCERTAINTY
+from ugac_med.report import store
 from ugac_med.report.colours import rounded_range
-from ugac_med.volume import Volume
 
 
 @pytest.fixture
@@ -93,8 +95,10 @@ def test_no_page_or_picture_outlives_the_outputs_that_it_shows(source, out, tmp_
     (out / "b/3_head_scale.nii.gz").unlink()
     rebuild_report(out)
     assert len(list(out.glob("report_files/scans/*.js"))) == 1
-    causes = [re.match(r"It cannot be shown. (.*?)\.", row["reasons"])[1] for row in table_in(out)]
-    assert causes == ["Its sidecar is missing or damaged", "Its scale is missing"]
+    assert [(row["status"], row["reasons"]) for row in table_in(out)] == [
+        ("review", "It cannot be shown. Its sidecar is missing or damaged: a.json"),
+        ("review", "Its scale is missing: b/3_head_scale.nii.gz"),
+    ]
 
 
 def test_a_damaged_output_costs_the_other_scans_nothing(source, out):
@@ -103,8 +107,41 @@ def test_a_damaged_output_costs_the_other_scans_nothing(source, out):
     rebuild_report(out)
     damaged, sound = table_in(out)
     assert (damaged["status"], sound["status"], sound["series"]) == ("review", "done", "3_head")
-    assert "Its uncertainty cannot be read." in damaged["reasons"]
+    assert damaged["reasons"] == "Its uncertainty was changed or damaged: a_uncertainty.nii.gz"
     assert float(sound["mean_sigma"]) > 0
+    zeroed = out / "a_translation.nii.gz"
+    zeroed.write_bytes(bytes(zeroed.stat().st_size))
+    shutil.rmtree(out / "report_files")
+    rebuild_report(out)
+    assert "It cannot be shown. Its translation cannot be read." in table_in(out)[0]["reasons"]
+
+
+def test_what_says_nothing_of_a_scan_is_said_once(source, out):
+    translate(source, out, dicom=True, pseudonymise=True)
+    assert [row["reasons"] for row in table_in(out)] == ["", ""]
+    page = (out / "report.html").read_text()
+    assert [page.count(text) for text in (NO_STUDY, NAMED_DICOM)] == [1, 1]
+    assert NO_UNCERTAINTY.startswith(reporting.ABOUT_THE_CALL)
+
+
+def test_a_skipped_series_has_its_name_and_its_number_of_files(source, out):
+    save(series(SeriesDescription="<i>flair", SeriesNumber=7), source / "c")
+    translate(source, out)
+    assert (table_in(out)[-1]["status"], table_in(out)[-1]["series"]) == ("skipped", "7_i_flair")
+    assert "series 7_i_flair · 5 files" in (out / "report.html").read_text()
+
+
+def test_a_preview_that_another_job_is_writing_is_left_alone(source, out, monkeypatch):
+    translate(source / "a.nii", out)
+    sizes = store._sizes
+
+    def prune_meanwhile(record):
+        store.Store(out).prune(set())
+        return sizes(record)
+
+    monkeypatch.setattr(store, "_sizes", prune_meanwhile)
+    translate(source, out)
+    assert [row["status"] for row in table_in(out)] == ["done", "done"]
 
 
 @pytest.mark.parametrize("step", ["make_preview", "write_page"])
@@ -162,25 +199,6 @@ def test_rebuilding_says_what_is_wrong_with_the_folder(source, out):
             rebuild_report(out)
     (out / "manifest.json").write_text(json.dumps(manifest | {"complete": False}))
     assert "This batch was cut short" in rebuild_report(out).read_text()
-
-
-def test_noise_which_no_jpeg_shrinks_fits_the_budget():
-    noise = np.random.default_rng(0).random((180, 180, 60), np.float32)
-    volume = Volume(noise, np.diag([1.0, 1.0, 4.0, 1.0]))
-    made = preview.make_preview(dict.fromkeys(preview.KINDS, volume))
-    assert 1_000_000 < len(json.dumps(made.voxels)) < 1_950_000
-    width, height, depth = made.voxels["layers"]["translation"]["sides"]
-    assert width == height < 180
-    assert (depth, made.voxels["extent"]) == (60, [180, 180, 240])  # thick slices are kept
-
-
-@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
-def test_resizing_averages_whatever_the_order_in_memory(order):
-    stack = np.random.default_rng(0).random((4, 9, 8))
-    stored = np.ascontiguousarray(stack.transpose(order)).transpose(np.argsort(order))
-    means = stack.reshape(2, 2, 3, 3, 2, 4).mean(axis=(1, 3, 5))
-    np.testing.assert_allclose(grid.resized(stored[::-1], (2, 3, 2)), means[::-1], rtol=1e-5)
-    assert grid.resized(stored, (3, 7, 5)).mean() == pytest.approx(stack.mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize("ends", [(0, 0), (2, 2), (-1000, 3071), (0, 3e-9), (1.234, 1.96)])

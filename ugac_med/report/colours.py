@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ugac_med.report.preview import THUMBNAIL_KINDS, THUMBNAIL_SIDE, Layer
+from ugac_med.report.preview import THUMBNAIL_KINDS, Layer
 
 COLOUR_MAPS = {
     "translation": "gray",
@@ -29,9 +29,6 @@ class Scale:
         fractions = np.clip((values - self.low) / (self.high - self.low), 0, 1)
         return self.colours[np.rint(255 * fractions).astype(int)]
 
-    def bar(self) -> Image.Image:
-        return Image.fromarray(self.colours[None])
-
 
 def batch_scales(scans: Iterable[Mapping[str, Layer]]) -> dict[str, Scale]:
     """Each range is that of the median scan, so that an odd one stands out and dims no other."""
@@ -41,9 +38,8 @@ def batch_scales(scans: Iterable[Mapping[str, Layer]]) -> dict[str, Scale]:
     scales = {}
     for kind, name in COLOUR_MAPS.items():
         if layers := [scan[kind] for scan in scans if kind in scan]:
-            lows = [layer.usual[0] if kind == "shape" else layer.code.low for layer in layers]
-            highs = [layer.usual[1] for layer in layers]
-            low, high = rounded_range(float(np.median(lows)), float(np.median(highs)))
+            windows = [layer.window for layer in layers]
+            low, high = rounded_range(*np.median(windows, axis=0).tolist())
             scales[kind] = Scale(low, high, colormaps[name](np.arange(256), bytes=True)[:, :3])
     return scales
 
@@ -64,13 +60,12 @@ def thumbnail(
     tiles: Image.Image, layers: Mapping[str, Layer], scales: Mapping[str, Scale]
 ) -> Image.Image:
     """The input, the translation and σ. The input has no unit, so it keeps its own window."""
-    kinds = [kind for kind in THUMBNAIL_KINDS if kind in layers]
+    squares = np.hsplit(np.asarray(tiles), len(THUMBNAIL_KINDS))
     painted = [
-        scales[kind].paint(layers[kind].code.decode(codes))
-        if kind in scales
-        else np.dstack([codes] * 3)
-        for kind, codes in zip(kinds, np.hsplit(np.asarray(tiles), len(kinds)), strict=True)
+        scales[kind].paint(np.interp(square, (0, 255), layers[kind].tile_range(kind)))
+        if kind in scales and kind in layers
+        else np.dstack([square] * 3)  # if blank, it keeps the table's columns of pictures in line
+        for kind, square in zip(THUMBNAIL_KINDS, squares, strict=True)
+        if kind == "source" or kind in scales
     ]
-    if "source" not in layers:  # a blank keeps the table's columns of pictures in line
-        painted.insert(0, np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8))
     return Image.fromarray(np.hstack(painted))

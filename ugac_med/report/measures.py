@@ -20,22 +20,16 @@ def head_outline(translation: np.ndarray) -> np.ndarray:
     return head if head.any() else ~head
 
 
-def centre_of(head: np.ndarray) -> list[float]:
-    """In fractions of the extent, as x, y, z."""
-    return _fractions(ndimage.center_of_mass(head), head.shape)
+def centre_of(head: np.ndarray) -> np.ndarray:
+    return np.array(ndimage.center_of_mass(head))
 
 
-def most_uncertain_region(sigma: np.ndarray, head: np.ndarray, frame: Frame) -> list[float]:
-    """The centre of the cube with the highest mean σ, in fractions of the extent, as x, y, z."""
+def most_uncertain_region(sigma: np.ndarray, head: np.ndarray, frame: Frame) -> np.ndarray:
+    """The index of the centre of the cube with the highest mean σ."""
     voxels = REGION_MM * np.array(sigma.shape) / frame.extent[::-1]
     # Odd sides keep the cube centred. Air counts as 0, so a sliver of scalp cannot win.
     sides = np.minimum(2 * (voxels // 2).astype(int) + 1, sigma.shape)
     means = ndimage.uniform_filter(sigma * head, sides, mode="constant")
     highest = np.argwhere(means >= means.max() * (1 - 1e-4))
     # A small spot gives a plateau of equal cubes, and lies at its middle.
-    middle = highest[np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()]
-    return _fractions(middle, sigma.shape)
-
-
-def _fractions(index: np.ndarray, shape: tuple[int, ...]) -> list[float]:
-    return ((np.array(index) + 0.5) / shape)[::-1].tolist()
+    return highest[np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()]

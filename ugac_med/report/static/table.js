@@ -1,60 +1,168 @@
 // Sorts and filters the table of scans. The page arrives with the least trusted first.
 "use strict";
 
-(() => {
+const Table = (() => {
+  const FILTERS = { search: byId("search"), decided: byId("decided"), reason: byId("reason") };
+  const SHOWS = {
+    done: (row) => ["done", "review"].includes(row.cells.status),
+    warned: (row) => row.cells.status === "done" && row.cells.reasons,
+  };
+  const SORTS = {
+    status: (row) => row.rank,
+    name: (row) => `${row.cells.input} ${row.cells.series}`,
+    error: (row) => row.cells.expected_error,
+    sigma: (row) => row.cells.mean_sigma,
+    decision: (row) => Decisions.choices.indexOf(row.decided.decision) + 1 || "",
+    reasons: (row) => row.cells.reasons,
+  };
+  const HIGHEST_FIRST = ["error", "sigma"];
   const body = document.querySelector("#scans tbody");
-  const search = document.getElementById("search");
-  const filters = [...document.querySelectorAll("[data-show]")];
   const collator = new Intl.Collator("en", { numeric: true });
-  const textOf = (element, cell) => element.querySelector(cell).textContent.trim();
   const rows = [...body.rows].map((element, rank) => ({
+    ...DATA.rows[rank],
+    key: DATA.rows[rank].cells.id.split("-")[0],
+    decided: Decisions.of(""),
     element,
     rank,
-    name: textOf(element, ".name"),
-    reasons: textOf(element, ".reasons"),
-    sigma: element.dataset.sigma && Number(element.dataset.sigma),
   }));
-  let verdicts = "";
+  const byKey = new Map(rows.filter((row) => row.key).map((row) => [row.key, row]));
+  let order = rows;
+  let arranged = null;
+
+  function searchedText({ cells, decided, element }) {
+    const status = element.querySelector(".status").textContent;
+    const words = [
+      cells.input,
+      cells.series,
+      status,
+      cells.reasons,
+      decided.decision,
+      decided.note,
+    ];
+    return words.join(" ").toLowerCase();
+  }
 
   function filter() {
-    const words = search.value.toLowerCase().split(/\s+/);
-    let shown = 0;
-    for (const { element, name, reasons } of rows) {
-      const text = `${name} ${reasons}`.toLowerCase();
-      const wanted = !verdicts || verdicts.includes(element.dataset.verdict);
-      element.hidden = !(wanted && words.every((word) => text.includes(word)));
-      shown += !element.hidden;
+    const [show, decided] = [Address.get("show"), Address.get("decided")];
+    const words = Address.get("search").toLowerCase().split(/\s+/).filter(Boolean);
+    const withReason = new Set(new Map(Object.entries(DATA.reasons)).get(Address.get("reason")));
+    const hasStatus = Object.hasOwn(SHOWS, show) ? SHOWS[show] : (row) => row.cells.status === show;
+    for (const row of rows) {
+      const text = words.length ? searchedText(row) : "";
+      row.element.hidden = !(
+        (!show || hasStatus(row)) &&
+        (!decided || (row.key && (row.decided.decision || "undecided") === decided)) &&
+        (!Address.get("reason") || withReason.has(row.rank)) &&
+        words.every((word) => text.includes(word))
+      );
     }
-    const count = shown < rows.length ? `${shown} of ${rows.length}` : "";
-    document.getElementById("shown").textContent = count;
-    document.getElementById("none").hidden = shown > 0;
+    for (const button of all("[data-show]")) press(button, button.dataset.show === show);
+    for (const [name, field] of Object.entries(FILTERS)) {
+      if (field.value !== Address.get(name)) field.value = Address.get(name);
+    }
+    const count = shown().length;
+    byId("shown").textContent = count < rows.length ? `${count} of ${rows.length}` : "";
+    byId("none").hidden = count > 0;
   }
 
-  function sort(heading, key) {
-    const order = heading.getAttribute("aria-sort");
-    const descending = order ? order === "ascending" : key === "sigma";
-    document.querySelector("[aria-sort]").removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+  // The address has the column, after a "-" if it descends.
+  function sorting() {
+    const [, minus, column] = Address.get("sort").match(/^(-?)(.*)$/s);
+    return Object.hasOwn(SORTS, column) ? [column, Boolean(minus)] : ["status", false];
+  }
+
+  function sort() {
+    const [column, descending] = sorting();
+    for (const { dataset, parentElement: heading } of all("[data-sort]")) {
+      if (dataset.sort !== column) heading.removeAttribute("aria-sort");
+      else heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+    }
     const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);
-    rows.sort((first, second) => {
-      const [a, b] = [first[key], second[key]];
+    const sorted = [...rows].sort((first, second) => {
+      const [a, b] = [first, second].map(SORTS[column]);
       // Empty cells go last, whichever way the rest runs.
-      if (a === "" || b === "") return (a === "") - (b === "") || first.rank - second.rank;
-      return (descending ? compare(b, a) : compare(a, b)) || first.rank - second.rank;
+      if (a === "" || b === "") return (a === "") - (b === "");
+      return descending ? compare(b, a) : compare(a, b);
     });
-    body.replaceChildren(...rows.map((row) => row.element));
+    if (sorted.some((row, n) => row !== order[n])) {
+      body.replaceChildren(...sorted.map((row) => row.element));
+    }
+    order = sorted;
   }
 
-  for (const button of filters) {
+  // Not while one scan follows another: deciding on it must not reorder those that are left.
+  function arrange() {
+    const inViewer = byKey.has(Address.get("scan"));
+    const wanted = JSON.stringify(["show", "sort", ...Object.keys(FILTERS)].map(Address.get));
+    if (inViewer && wanted === arranged) return;
+    arranged = wanted;
+    sort();
+    filter();
+  }
+
+  function showDecisions() {
+    for (const row of byKey.values()) {
+      if (row.decided === Decisions.of(row.cells.id)) continue;
+      const { decision, note } = (row.decided = Decisions.of(row.cells.id));
+      const badge = make("span", { className: `badge ${decision}`, textContent: decision });
+      const parts = [decision && badge, note && make("small", { textContent: note })];
+      row.element.querySelector(".decision").replaceChildren(...parts.filter(Boolean));
+    }
+    const count = rows.filter((row) => row.decided.decision).length;
+    byId("progress").textContent = `${count} of ${byKey.size} decided`;
+  }
+
+  const shown = () => order.filter((row) => !row.element.hidden);
+  const rowOf = (link) => rows.find((row) => row.element === link.closest("tr"));
+
+  for (const button of all("[data-show]")) {
+    const { show } = button.dataset;
     button.addEventListener("click", () => {
-      verdicts = verdicts === button.dataset.show ? "" : button.dataset.show;
-      for (const each of filters) each.setAttribute("aria-pressed", each.dataset.show === verdicts);
-      filter();
+      Address.set({ show: Address.get("show") === show ? "" : show });
     });
   }
-  for (const button of document.querySelectorAll("[data-sort]")) {
-    button.addEventListener("click", () => sort(button.parentElement, button.dataset.sort));
+  for (const button of all("[data-sort]")) {
+    button.addEventListener("click", () => {
+      const [[column, descending], wanted] = [sorting(), button.dataset.sort];
+      const down = column === wanted ? !descending : HIGHEST_FIRST.includes(wanted);
+      Address.set({ sort: `${down ? "-" : ""}${wanted}` });
+    });
   }
-  search.addEventListener("input", filter);
-  filter(); // a browser may restore the text of the search
+  for (const [name, field] of Object.entries(FILTERS)) {
+    const type = field.matches("select") ? "change" : "input";
+    field.addEventListener(type, () => Address.set({ [name]: field.value }));
+  }
+  // A link learns the table's filter and order once it is reached, for a new tab or a copy.
+  for (const type of ["pointerover", "focusin", "click"]) {
+    body.addEventListener(type, (event) => {
+      const link = event.target.closest("a");
+      if (!link) return;
+      const changes = { scan: rowOf(link).key };
+      link.href = Address.link(changes);
+      if (type === "click") Address.follow(event, changes);
+    });
+  }
+  byId("table-csv").addEventListener("click", (event) => {
+    event.preventDefault();
+    const records = shown().map((row) => ({ ...row.cells, ...row.decided }));
+    Csv.save("scans.csv", [...DATA.columns, "decision", "note"], records);
+  });
+  if (byId("sigma-bar")) {
+    const { low, high, colours } = DATA.scales.uncertainty;
+    const ends = all("span", byId("sigma-bar"));
+    paintBar(byId("sigma-bar").querySelector("canvas"), colours);
+    [ends[0].textContent, ends[1].textContent] = [low, `≥ ${high}`];
+  }
+  Address.onChange(arrange);
+  Decisions.onChange(() => {
+    showDecisions();
+    arrange();
+  });
+  showDecisions();
+
+  return {
+    find: (key) => byKey.get(key),
+    // The scans that Next and Previous go through, from this one.
+    around: (row) => order.filter((each) => each === row || (each.key && !each.element.hidden)),
+  };
 })();

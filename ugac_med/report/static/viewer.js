@@ -1,214 +1,247 @@
-// The view of one scan. The address names it after the #, so that the back button and links work.
+// The view of one scan: which it is, what is said and decided about it, its buttons and its keys.
 "use strict";
 
 (() => {
-  const AXES = {
-    axial: { across: 0, up: 1, through: 2 },
-    coronal: { across: 0, up: 2, through: 1 },
-    sagittal: { across: 1, up: 2, through: 0 },
-  };
-  const STEPS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 };
-  const SHORTCUTS = {
-    f: "flip",
-    o: "overlay",
-    s: "parameters",
-    c: "cross",
-    u: "jump",
-    n: "next",
-    p: "previous",
-    escape: "back",
-  };
+  const ARROWS = { ArrowLeft: [-1, 0], ArrowDown: [0, -1], ArrowRight: [1, 0], ArrowUp: [0, 1] };
+  const PAN_PIXELS = 30;
+  const ZOOM_STEP = 1.4;
+  const WINDOW_STEP = 0.1;
   const NOTABLE_TILT = 5; // degrees
-  const SATURATED_CODE = 250; // a value clipped to 255 may come out of a JPEG a little lower
-  const NO_INPUT =
-    "The input is not among the outputs. To add it here, run the same translate command again " +
-    "without --no-report: nothing is translated twice.";
-
-  const byId = (id) => document.getElementById(id);
+  const AGAIN = "run the same translate command again: nothing is translated twice.";
+  // By its button: the name in the address, the value there, and the kinds of which it needs one.
+  const SWITCHES = {
+    flip: ["flip", "source", ["source"]],
+    "flip-real": ["flip", "real", ["real"]],
+    overlay: ["overlay", "1", ["uncertainty"]],
+    parameters: ["parameters", "1", ["scale", "shape"]],
+    alone: ["alone", "1", ["translation"]],
+  };
+  // What belongs to one head. The switches and the windows go on to the next.
+  const UNZOOMED = { zoom: "", axial: "", coronal: "", sagittal: "" };
+  const PAGE_TITLE = document.title;
   const viewer = byId("viewer");
-  const scales = JSON.parse(byId("scales").textContent);
-  const planes = [...viewer.querySelectorAll(".plane")].map((element) => ({
-    element,
-    axes: AXES[element.dataset.plane],
-    slider: element.querySelector("input"),
-    panels: [...element.querySelectorAll(".panel")],
-  }));
-  let scan = null;
-  let point = null;
-  let activePlane = planes[0];
-  let openRow = null;
+  const links = { back: null, previous: null, next: null };
+  let row = null;
   let visits = 0;
 
-  const isOn = (id) => byId(id)?.getAttribute("aria-pressed") === "true";
-  const slicesOf = (plane) => scan.layers.translation.sides[plane.axes.through];
-  const sliceOf = (plane) => Voxels.indexOf(point[plane.axes.through], slicesOf(plane));
-  const copyOf = (element) => element.cloneNode(true).childNodes;
-  const percent = (fraction) => `${100 * fraction}%`;
+  const copyOf = (cell) => row.element.querySelector(cell)?.cloneNode(true).childNodes ?? [];
+  const has = (kind) => Boolean(Stage.scan?.layers[kind]);
+  const isOn = ([name, value]) => Address.get(name) === value;
 
-  function draw() {
-    if (!scan) return;
-    const flipped = isOn("flip") && "source" in scan.layers;
-    viewer.classList.toggle("is-flipped", flipped);
-    viewer.classList.toggle("with-parameters", isOn("parameters"));
-    viewer.classList.toggle("with-cross", isOn("cross"));
-    for (const plane of planes) {
-      plane.slider.value = sliceOf(plane) + 1;
-      plane.element.querySelector("output").value = `${sliceOf(plane) + 1} / ${slicesOf(plane)}`;
-      plane.element.classList.toggle("active", plane === activePlane);
-      plane.element.style.setProperty("--x", percent(point[plane.axes.across]));
-      plane.element.style.setProperty("--y", percent(1 - point[plane.axes.up]));
-      for (const panel of plane.panels.filter((each) => each.offsetParent)) {
-        const isTranslation = panel.dataset.kind === "translation";
-        const layer = scan.layers[isTranslation && flipped ? "source" : panel.dataset.kind];
-        const overlay = isTranslation && isOn("overlay") ? scan.layers.uncertainty : null;
-        layer.paint(panel.querySelector("canvas"), plane.axes, point, overlay);
-      }
+  function introduce() {
+    const { input, series } = row.cells;
+    document.title = `${[input, series].filter(Boolean).join(" ")} · ${PAGE_TITLE}`;
+    byId("title").replaceChildren(
+      input,
+      ...all(".name small", row.element).map((s) => s.cloneNode(true)),
+    );
+    byId("verdict").replaceChildren(...copyOf(".status"));
+    for (const [cell, name] of [
+      [".error", "expected error"],
+      [".sigma", "mean σ"],
+    ]) {
+      const [number] = copyOf(cell);
+      if (number)
+        byId("verdict").append(" ", make("span", { textContent: `${name} ${number.data}` }));
     }
-    for (const cell of viewer.querySelectorAll("[data-value]")) {
-      cell.textContent = describe(cell.dataset.value);
-    }
+    byId("reasons").replaceChildren(...copyOf(".reasons"));
   }
 
-  function describe(kind) {
-    if (kind === "position") {
-      const [x, y, z] = point;
-      const position = scan.to_world.map(([a, b, c, d]) => Math.round(a * x + b * y + c * z + d));
-      return `${position.join(", ")} mm`;
-    }
-    const layer = scan.layers[kind];
-    if (!layer) return "";
-    const value = layer.valueAt(point);
-    const clipped = kind !== "shape" && value > layer.values[SATURATED_CODE];
-    return `${clipped ? "≥" : "≈"} ${Number(value.toPrecision(2))}`;
-  }
-
-  function describeGeometry() {
-    const sizes = scan.extent.map((mm, axis) => Number((mm / scan.native[axis]).toPrecision(3)));
-    const [native, shown] = [scan.native, scan.layers.translation.sides].map((s) => s.join("×"));
-    const reduced = shown === native ? "" : `, shown as ${shown}`;
-    const sentences = [`${native} voxels of ${sizes.join("×")} mm${reduced}.`];
-    if (scan.tilt >= NOTABLE_TILT) sentences.push(`Its planes tilt by ${Math.round(scan.tilt)}°.`);
-    if (!scan.oriented) sentences.push("Its header does not say which side is left.");
-    return sentences.join(" ");
-  }
-
-  function layOut() {
-    // All three planes have one scale: lengths are in units of the longest side.
-    const longest = Math.max(...scan.extent);
-    viewer.style.setProperty("--heights", (scan.extent[1] + 2 * scan.extent[2]) / longest);
-    for (const plane of planes) {
-      const [width, height] = [scan.extent[plane.axes.across], scan.extent[plane.axes.up]];
-      plane.element.style.setProperty("--width", width / longest);
-      plane.element.style.setProperty("--ratio", width / height);
-      plane.slider.max = slicesOf(plane);
-    }
-    for (const element of viewer.querySelectorAll("[data-kind]")) {
-      element.hidden = !(element.dataset.kind in scan.layers);
-    }
-    viewer.classList.toggle("unoriented", !scan.oriented);
-    byId("flip").disabled = !scan.layers.source;
-    byId("message").textContent = scan.layers.source ? "" : NO_INPUT;
-    byId("geometry").textContent = describeGeometry();
-    byId("planes").hidden = false;
-  }
-
-  function introduce(row, rows) {
-    byId("title").replaceChildren(...copyOf(row.querySelector(".name")));
-    byId("title").querySelector("a").removeAttribute("href");
-    byId("verdict").replaceChildren(...copyOf(row.querySelector(".status")));
-    const sigma = row.querySelector(".sigma")?.textContent;
-    if (sigma) byId("verdict").append(` mean σ ${sigma}`);
-    byId("reasons").replaceChildren(...copyOf(row.querySelector(".reasons")));
-    byId("files").replaceChildren(...copyOf(row.querySelector("template").content));
-    const listed = rows.filter((each) => each === row || !each.hidden);
-    for (const [id, step] of Object.entries({ previous: -1, next: 1 })) {
-      const neighbour = listed[listed.indexOf(row) + step];
-      if (neighbour) byId(id).href = `#${neighbour.dataset.key}`;
+  function showNeighbours() {
+    const rows = Table.around(row);
+    const place = rows.indexOf(row);
+    const to = (key) => ({ ...UNZOOMED, at: "", scan: key });
+    byId("count").textContent = `${place + 1} of ${rows.length}`;
+    links.back = to("");
+    links.previous = rows[place - 1] && to(rows[place - 1].key);
+    links.next = rows[place + 1] && to(rows[place + 1].key);
+    for (const [id, changes] of Object.entries(links)) {
+      if (changes) byId(id).href = Address.link(changes);
       else byId(id).removeAttribute("href");
     }
   }
 
-  async function followAddress() {
-    const visit = ++visits;
-    const rows = [...document.querySelectorAll('#scans tbody tr:not([data-key=""])')];
-    const row = rows.find((each) => `#${each.dataset.key}` === location.hash);
-    const lastRow = openRow;
-    [openRow, scan] = [row, null];
-    viewer.hidden = !row;
-    byId("batch").hidden = Boolean(row);
-    if (!row) {
-      lastRow?.querySelector(".name a").focus({ preventScroll: true });
-      lastRow?.scrollIntoView({ block: "center" });
-      return;
+  function showDecision() {
+    if (!row) return;
+    const { decision, note } = Decisions.of(row.cells.id);
+    for (const choice of Decisions.choices) press(byId(choice), choice === decision);
+    byId("undecided").disabled = !decision;
+    if (byId("note").value !== note) byId("note").value = note;
+  }
+
+  function showSwitches() {
+    for (const [id, each] of Object.entries(SWITCHES)) press(byId(id), isOn(each));
+    for (const button of all("[data-tool]"))
+      press(button, button.dataset.tool === Address.get("tool"));
+    press(byId("cross"), !Address.get("nocross"));
+    if (!Stage.scan) return;
+    for (const [id, [, , kinds]] of Object.entries(SWITCHES)) {
+      byId(id).hidden = !kinds.some(has) || !(id === "parameters" || has("translation"));
     }
-    // One scan's pictures must never stand under another's name.
-    byId("planes").hidden = true;
-    for (const cell of viewer.querySelectorAll("[data-value], #geometry")) cell.textContent = "";
+    byId("jump").hidden = !Stage.scan.region;
+    byId("geometry").textContent = describeGeometry(Stage.scan);
+  }
+
+  function describeGeometry({ sides, spacing, file_axes: axes, tilt, oriented }) {
+    const inFileOrder = (triple) => [0, 1, 2].map((n) => triple[axes.indexOf(n)]).join("×");
+    const sizes = spacing.map((mm) => Number(mm.toPrecision(3)));
+    const [whole, kept] = [sides, Stage.lattice().map((each) => each.length)].map(inFileOrder);
+    const part = kept === whole ? "" : `, of which ${kept} are shown`;
+    const sentences = [`${whole} voxels of ${inFileOrder(sizes)} mm${part}.`];
+    if (tilt >= NOTABLE_TILT) sentences.push(`Its planes tilt by ${Math.round(tilt)}°.`);
+    if (!oriented) sentences.push("Its header does not say which side is left.");
+    return sentences.join(" ");
+  }
+
+  function describeInputs({ layers }) {
+    const labels = DATA.labels[row.direction];
+    const lacking = Object.keys(labels).filter(
+      (kind) => kind.startsWith("source") && !layers[kind],
+    );
+    if (lacking.length) {
+      const names = lacking.map((kind) => labels[kind]).join(", ");
+      return `Not among the outputs: ${names}. To see it here, leave out --no-report and ${AGAIN}`;
+    }
+    if (layers.source.exact) return "";
+    return `The input is a picture from an earlier version, with no values. For those, ${AGAIN}`;
+  }
+
+  // Only once the list is open, since the only way to tell is to load each file.
+  function listFiles() {
+    const items = Object.entries(row && byId("files").open ? row.files : {}).map(([kind, path]) => {
+      const name = kind.replace("_dicom", " (DICOM)");
+      const item = make("li");
+      item.append(make("a", { href: `./${path}`, textContent: name }));
+      if (name !== kind) return item; // a folder cannot be loaded
+      Voxels.exists(`./${path}`).then((exists) => {
+        const bytes = Uint8Array.from(unescape(path), (each) => each.charCodeAt(0));
+        const text = `${new TextDecoder().decode(bytes)} is missing from this page's folder.`;
+        if (!exists)
+          item.replaceChildren(make("span", { className: "missing", textContent: text }));
+      });
+      return item;
+    });
+    byId("files")
+      .querySelector("ul")
+      .replaceChildren(...items);
+  }
+
+  async function open() {
+    const visit = ++visits;
+    const isWanted = () => visit === visits;
+    Stage.show(null); // one scan's pictures must never stand under another's name
+    byId("geometry").textContent = "";
     byId("message").textContent = "Loading…";
-    introduce(row, rows);
+    introduce();
+    showDecision();
+    listFiles();
     byId("title").focus({ preventScroll: true });
     scrollTo(0, 0);
-    const loaded = await Voxels.load(row.dataset.key, scales).catch(() => null);
-    if (visit !== visits) return;
-    if (!loaded) {
-      const folder = document.body.dataset.assets;
-      byId("message").textContent =
-        `Its pictures cannot be loaded from ${folder}. Run ugac-med report to make them again.`;
+    try {
+      const scan = await Voxels.load(row.cells.id, isWanted);
+      if (!isWanted()) return;
+      byId("message").textContent = describeInputs(scan);
+      Stage.show(scan, DATA.labels[row.direction]);
+      showSwitches();
+    } catch (error) {
+      if (isWanted()) byId("message").textContent = error.message;
+    }
+  }
+
+  function close(last) {
+    visits++;
+    Stage.show(null);
+    document.title = PAGE_TITLE;
+    last.element.querySelector(".name a").focus({ preventScroll: true });
+    last.element.scrollIntoView({ block: "center" });
+  }
+
+  function followAddress() {
+    const [key, last] = [Address.get("scan"), row];
+    row = Table.find(key) ?? null;
+    byId("unknown").hidden = Boolean(row || !key);
+    byId("unknown").textContent =
+      `The key "${key}" in the address is unknown: no scan here has it.`;
+    viewer.hidden = !row;
+    byId("batch").hidden = Boolean(row);
+    if (!row) return last && close(last);
+    if (row === last) Stage.draw();
+    else open();
+    showNeighbours();
+    showSwitches();
+  }
+
+  function reset() {
+    const windows = Object.keys(Stage.scan.layers).map((kind) => [`window-${kind}`, ""]);
+    Address.set({ ...UNZOOMED, ...Object.fromEntries(windows) });
+  }
+
+  function jump() {
+    Address.set({ nocross: "" });
+    Stage.moveTo(Stage.scan.region);
+  }
+
+  // Whether it was a key of the pictures.
+  function moveByKey(key, shift) {
+    const plane = Stage.marked();
+    const chosen = Stage.planes[key - 1];
+    const sign = shift ? -1 : 1;
+    if (key in ARROWS) {
+      const [right, up] = ARROWS[key];
+      if (shift) Stage.pan(plane, [-right * PAN_PIXELS, up * PAN_PIXELS]);
+      else Stage.step(plane, right + up);
+    } else if (chosen) {
+      Stage.mark(chosen);
+      if (Stage.enlarged()) Address.set({ plane: chosen.name });
+    } else if (key === "E") Stage.enlarge(plane);
+    else if (key === "W") Stage.adjustWindow(-sign * 2 * WINDOW_STEP, 0);
+    else if (key === "L") Stage.adjustWindow(0, -sign * WINDOW_STEP);
+    else return false;
+    return true;
+  }
+
+  function onKey(event) {
+    if (!row || byId("help").open || event.altKey || event.ctrlKey || event.metaKey) return;
+    const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
+    if (event.target.matches("input:not([type=range])")) {
+      if (["Enter", "Escape"].includes(key) && !event.isComposing) {
+        byId("title").focus({ preventScroll: true });
+      }
       return;
     }
-    [scan, point] = [loaded, [...loaded.centre]];
-    layOut();
-    draw();
+    const target = all("[aria-keyshortcuts]:not([hidden])", viewer).find((each) =>
+      each.getAttribute("aria-keyshortcuts").split(" ").includes(key),
+    );
+    if (target === byId("note")) target.focus();
+    else target?.click();
+    if (target || (Stage.scan && moveByKey(key, event.shiftKey))) event.preventDefault();
   }
 
-  function goToSlice(plane, index) {
-    const slices = slicesOf(plane);
-    point[plane.axes.through] = (Math.max(0, Math.min(slices - 1, index)) + 0.5) / slices;
-    activePlane = plane;
-    draw();
+  const onClick = (id, action) => byId(id).addEventListener("click", () => Stage.scan && action());
+  for (const [id, each] of Object.entries(SWITCHES)) {
+    onClick(id, () => Address.set({ [each[0]]: isOn(each) ? "" : each[1] }));
   }
-
-  function pointAt(plane, event) {
-    const box = event.currentTarget.getBoundingClientRect();
-    const within = (fraction) => Math.max(0, Math.min(1, fraction));
-    point[plane.axes.across] = within((event.clientX - box.left) / box.width);
-    point[plane.axes.up] = within((box.bottom - event.clientY) / box.height);
-    activePlane = plane;
-    draw();
+  onClick("cross", () => Address.set({ nocross: Address.get("nocross") ? "" : "1" }));
+  onClick("zoom-in", () => Stage.zoomBy(ZOOM_STEP));
+  onClick("zoom-out", () => Stage.zoomBy(1 / ZOOM_STEP));
+  onClick("reset", reset);
+  onClick("jump", jump);
+  for (const button of all("[data-tool]")) {
+    button.addEventListener("click", () => Address.set({ tool: button.dataset.tool }));
   }
-
-  for (const plane of planes) {
-    plane.slider.addEventListener("input", () => goToSlice(plane, plane.slider.value - 1));
-    plane.slider.addEventListener("focus", () => {
-      activePlane = plane;
-      for (const each of planes) each.element.classList.toggle("active", each === plane);
-    });
-    for (const picture of plane.element.querySelectorAll(".picture")) {
-      picture.addEventListener("click", (event) => pointAt(plane, event));
-      picture.addEventListener("mousemove", (event) => event.buttons === 1 && pointAt(plane, event));
-    }
+  for (const id of Object.keys(links)) {
+    byId(id).addEventListener("click", (event) => links[id] && Address.follow(event, links[id]));
   }
-  for (const button of viewer.querySelectorAll("[aria-pressed]")) {
-    button.addEventListener("click", () => {
-      button.setAttribute("aria-pressed", !isOn(button.id));
-      draw();
-    });
+  for (const decision of [...Decisions.choices, ""]) {
+    const decide = () => Decisions.set(row.cells.id, { decision });
+    byId(decision || "undecided").addEventListener("click", decide);
   }
-  byId("jump")?.addEventListener("click", () => {
-    if (!scan?.region) return;
-    point = [...scan.region];
-    byId("cross").setAttribute("aria-pressed", true);
-    draw();
-  });
-  document.addEventListener("keydown", (event) => {
-    if (viewer.hidden || event.altKey || event.ctrlKey || event.metaKey) return;
-    if (scan && event.key in STEPS) {
-      event.preventDefault();
-      goToSlice(activePlane, sliceOf(activePlane) + STEPS[event.key]);
-    } else {
-      byId(SHORTCUTS[event.key.toLowerCase()])?.click();
-    }
-  });
-  addEventListener("hashchange", followAddress);
-  followAddress();
+  byId("note").addEventListener("input", () =>
+    Decisions.set(row.cells.id, { note: byId("note").value }),
+  );
+  byId("files").addEventListener("toggle", listFiles);
+  document.addEventListener("keydown", onKey);
+  Decisions.onChange(showDecision);
+  Address.onChange(followAddress);
+  Address.start();
 })();

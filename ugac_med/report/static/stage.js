@@ -1,0 +1,353 @@
+// The pictures of one scan, drawn from the view in the address, and the ways to change that view.
+"use strict";
+
+const Stage = (() => {
+  const AXES = {
+    axial: { across: 0, up: 1, through: 2 },
+    coronal: { across: 0, up: 2, through: 1 },
+    sagittal: { across: 1, up: 2, through: 0 },
+  };
+  const PARAMETERS = ["scale", "shape"];
+  const MAX_ZOOM = 32;
+  const NARROWEST_WINDOW = 0.01; // of the usual one
+  const element = byId("stage");
+  const planes = all(".plane").map((section) => ({
+    section,
+    name: section.dataset.plane,
+    axes: AXES[section.dataset.plane],
+    slider: section.querySelector("input"),
+    panels: all(".panel", section).map((figure) => ({
+      figure,
+      column: figure.dataset.column,
+      canvas: figure.querySelector("canvas"),
+      slice: make("canvas"),
+    })),
+  }));
+  let scan = null;
+  let labels = {};
+  let pixelsPerMm = 1;
+  let markedPlane = planes[0];
+  let markedColumn = "translation";
+
+  const short = (numbers) => numbers.map((number) => Number(number.toFixed(4)));
+  const has = (kind) => Object.hasOwn(scan.layers, kind);
+  const extent = (axis) => scan.sides[axis] * scan.spacing[axis];
+  const enlarged = () => planes.find(({ name }) => name === Address.get("plane"));
+  const marked = () => enlarged() ?? markedPlane;
+  const zoom = () => clamp(Address.numbers("zoom", 1)?.[0] ?? 1, 1, MAX_ZOOM);
+  const middleOf = (plane) => Address.numbers(plane.name, 2) ?? [0.5, 0.5];
+  const inFile = (index, axis) => (scan.backwards[axis] ? scan.sides[axis] - 1 - index : index);
+
+  // The kinds that have a value in the readout.
+  function kinds() {
+    const found = Object.keys(scan.layers);
+    const usual = found.filter((kind) => !PARAMETERS.includes(kind));
+    return Address.get("parameters") || !usual.length ? found : usual;
+  }
+
+  const columns = () => (Address.get("alone") && has("translation") ? ["translation"] : kinds());
+  const kindIn = (column) =>
+    column === "translation" && has(Address.get("flip")) ? Address.get("flip") : column;
+  // The voxels that all those kinds have. The last kind has the fewest.
+  const lattice = () => scan.layers[kinds().at(-1)].kept;
+
+  // The address has the file's own indices, which mean the same in any other viewer.
+  function toFile(point) {
+    const index = [];
+    for (const axis of [0, 1, 2]) index[scan.file_axes[axis]] = inFile(point[axis], axis);
+    return index;
+  }
+
+  const snapped = (point) => lattice().map((kept, axis) => kept[Voxels.nearest(kept, point[axis])]);
+
+  function point() {
+    const index = Address.numbers("at", 3);
+    return snapped(index ? scan.file_axes.map((n, axis) => inFile(index[n], axis)) : scan.centre);
+  }
+
+  // The real scan has no unit, so it is shown as bright as the synthetic one, on average.
+  function usualWindow(kind) {
+    const [layer, { translation }] = [scan.layers[kind], scan.layers];
+    if (kind !== "real" || !translation) return layer.window;
+    const [low, high] = translation.window;
+    const width = ((high - low) * (layer.mean - layer.window[0])) / (translation.mean - low);
+    return width > 0 && width < Infinity
+      ? [layer.window[0], layer.window[0] + width]
+      : layer.window;
+  }
+
+  // In fractions of the usual window, so that it suits the next scan too.
+  function endsOf(kind) {
+    const ends = Address.numbers(`window-${kind}`, 2);
+    return ends && ends[0] < ends[1] ? ends : [0, 1];
+  }
+
+  function windowOf(kind) {
+    const [low, high] = usualWindow(kind);
+    return endsOf(kind).map((end) => low + end * (high - low));
+  }
+
+  // Where the whole slice lies in a picture of this size, in pixels.
+  function placeOf(plane, box, factor = zoom()) {
+    const [u, v] = middleOf(plane);
+    const width = extent(plane.axes.across) * pixelsPerMm * factor;
+    const height = extent(plane.axes.up) * pixelsPerMm * factor;
+    return {
+      left: box.width / 2 - u * width,
+      top: box.height / 2 - (1 - v) * height,
+      width,
+      height,
+    };
+  }
+
+  const fractionsOf = (index, { across, up }) =>
+    [across, up].map((axis) => (index[axis] + 0.5) / scan.sides[axis]);
+
+  function fractionsAt(plane, box, [x, y]) {
+    const { left, top, width, height } = placeOf(plane, box);
+    return [(x - box.left - left) / width, 1 - (y - box.top - top) / height];
+  }
+
+  const visible = (plane) => plane.panels.filter(({ column }) => columns().includes(column));
+  const boxOf = (plane) => visible(plane)[0].canvas.getBoundingClientRect();
+
+  // All planes have one scale: the largest at which each fits.
+  function layOut() {
+    const shown = enlarged() ? [enlarged()] : planes;
+    element.classList.toggle("enlarged", Boolean(enlarged()));
+    element.classList.toggle("alone", columns().length === 1);
+    element.classList.toggle("with-cross", !Address.get("nocross"));
+    element.classList.toggle("unoriented", !scan.oriented);
+    element.classList.toggle("dragging", Boolean(Address.get("tool")) || zoom() > 1);
+    element.style.setProperty("--longest", Math.max(extent(0), extent(1)));
+    for (const each of all("[data-column]")) each.hidden = !columns().includes(each.dataset.column);
+    for (const { section, axes } of planes) {
+      section.hidden = !shown.some((plane) => plane.section === section);
+      section.style.setProperty("--width", extent(axes.across));
+      section.style.setProperty("--height", extent(axes.up));
+    }
+    if (enlarged()) element.style.setProperty("--columns", bestColumns(enlarged()));
+    const fits = shown.map((plane) => {
+      const { width, height } = boxOf(plane);
+      return Math.min(width / extent(plane.axes.across), height / extent(plane.axes.up));
+    });
+    pixelsPerMm = Math.min(...fits);
+  }
+
+  // How many pictures of one plane go side by side, for them to be largest.
+  function bestColumns({ section, axes }) {
+    const { width, height } = section.querySelector(".panels").getBoundingClientRect();
+    const count = columns().length;
+    const fit = (side) =>
+      Math.min(
+        width / side / extent(axes.across),
+        height / Math.ceil(count / side) / extent(axes.up),
+      );
+    return columns().reduce((best, _, n) => (fit(n + 1) > fit(best) ? n + 1 : best), 1);
+  }
+
+  function describe(column) {
+    const kind = kindIn(column);
+    const remark = { translation: " · research only", real: " · not registered" }[kind] ?? "";
+    return `${labels[kind]}${isOverlaid(column) ? " under σ" : ""}${remark}`;
+  }
+
+  const isOverlaid = (column) =>
+    column === "translation" && Address.get("overlay") && has("uncertainty");
+
+  function drawPlane(plane, index) {
+    const { axes, section, slider } = plane;
+    const box = boxOf(plane);
+    const { left, top, width, height } = placeOf(plane, box);
+    const [u, v] = fractionsOf(index, axes);
+    const slice = index[axes.through];
+    const number = `${inFile(slice, axes.through) + 1} / ${scan.sides[axes.through]}`;
+    slider.max = lattice()[axes.through].length - 1;
+    slider.value = lattice()[axes.through].indexOf(slice);
+    slider.setAttribute("aria-valuetext", number);
+    section.querySelector("output").value = number;
+    section.querySelector("button").textContent = enlarged() ? "All planes" : "Enlarge";
+    section.classList.toggle("marked", plane === marked());
+    const pixels = { x: left + u * width, y: top + (1 - v) * height, left, right: left + width };
+    for (const [name, value] of Object.entries(pixels)) {
+      section.style.setProperty(`--${name}`, `${value}px`);
+    }
+    for (const panel of visible(plane)) {
+      const shown = [kindIn(panel.column), ...(isOverlaid(panel.column) ? ["uncertainty"] : [])];
+      const painted = JSON.stringify([scan.stamp, slice, shown, shown.map(windowOf)]);
+      if (panel.painted !== painted) {
+        const layers = shown.map((kind) => ({ layer: scan.layers[kind], window: windowOf(kind) }));
+        Voxels.paint(panel.slice, axes, slice, ...layers);
+        panel.painted = painted;
+      }
+      const { canvas, figure } = panel;
+      canvas.width = Math.round(box.width * devicePixelRatio);
+      canvas.height = Math.round(box.height * devicePixelRatio);
+      const context = canvas.getContext("2d");
+      context.scale(canvas.width / box.width, canvas.height / box.height);
+      context.drawImage(panel.slice, left, top, width, height);
+      figure.querySelector("figcaption").textContent = describe(panel.column);
+      figure.classList.toggle("flipped", kindIn(panel.column) !== panel.column);
+      canvas.setAttribute("aria-label", `${describe(panel.column)}, ${plane.name}`);
+    }
+  }
+
+  function drawLegend() {
+    for (const bar of all("#legend .bar:not([hidden])")) {
+      const { column } = bar.dataset;
+      const kind = kindIn(column);
+      const { colours, exact } = scan.layers[kind];
+      const [low, high] = windowOf(kind);
+      const decimals = clamp(2 - Math.floor(Math.log10(high - low)), 0, 20);
+      bar.querySelector("figcaption").textContent = labels[kind];
+      bar.classList.toggle("flipped", kind !== column);
+      bar.classList.toggle("marked", column === markedIn());
+      paintBar(bar.querySelector("canvas"), colours);
+      for (const [n, field] of all("input", bar).entries()) {
+        field.hidden = !exact;
+        field.value = Number([low, high][n].toFixed(decimals));
+        field.setAttribute("aria-label", `${labels[kind]}: ${n ? "top" : "bottom"} of the window`);
+      }
+    }
+  }
+
+  function drawReadout(index) {
+    const world = scan.to_world.map(
+      ([a, b, c, d]) => a * index[0] + b * index[1] + c * index[2] + d,
+    );
+    const lines = [
+      ["voxel", "Voxel, from 0", toFile(index).join(", ")],
+      ["position", "RAS, in mm", world.map((mm) => Number(mm.toFixed(1))).join(", ")],
+      ...kinds().map((kind) => [
+        kind,
+        labels[kind],
+        scan.layers[kind].labelAt(index) || "not known",
+      ]),
+    ];
+    const cells = lines.flatMap(([name, label, value]) => {
+      const cell = make("dd", { textContent: value });
+      cell.dataset.value = name;
+      return [make("dt", { textContent: label }), cell];
+    });
+    byId("readout").replaceChildren(...cells);
+  }
+
+  function draw() {
+    element.classList.toggle("empty", !scan);
+    if (!scan) return byId("readout").replaceChildren();
+    const index = point();
+    drawLegend();
+    layOut();
+    for (const plane of planes) if (!plane.section.hidden) drawPlane(plane, index);
+    drawReadout(index);
+  }
+
+  const markedIn = () => (columns().includes(markedColumn) ? markedColumn : columns()[0]);
+
+  function mark(plane, column) {
+    [markedPlane, markedColumn] = [plane ?? markedPlane, column ?? markedColumn];
+    draw();
+  }
+
+  // The other planes follow, if the crosshair would leave their pictures.
+  function moveTo(target, from) {
+    const index = snapped(target);
+    const changes = { at: toFile(index) };
+    for (const plane of planes.filter((each) => each !== from && zoom() > 1)) {
+      const box = boxOf(plane); // empty if another is enlarged
+      const { width, height } = placeOf(plane, box);
+      const reach = [box.width / width / 2, box.height / height / 2];
+      const wanted = fractionsOf(index, plane.axes);
+      const follow = (middle, n) => (Math.abs(wanted[n] - middle) < reach[n] ? middle : wanted[n]);
+      changes[plane.name] = short(middleOf(plane).map(follow));
+    }
+    Address.set(changes);
+  }
+
+  function pointAt(plane, box, [x, y]) {
+    const inside = [clamp(x, box.left, box.right), clamp(y, box.top, box.bottom)];
+    const [target, fractions] = [point(), fractionsAt(plane, box, inside)];
+    for (const [n, axis] of [plane.axes.across, plane.axes.up].entries()) {
+      target[axis] = fractions[n] * scan.sides[axis] - 0.5;
+    }
+    moveTo(target, plane);
+  }
+
+  function step(plane, steps) {
+    const [target, kept] = [point(), lattice()[plane.axes.through]];
+    const place = kept.indexOf(target[plane.axes.through]) + steps;
+    target[plane.axes.through] = kept[clamp(place, 0, kept.length - 1)];
+    moveTo(target, plane);
+  }
+
+  // What is under the pointer stays there. In the other planes, the crosshair does.
+  function zoomBy(factor, pointed, box, pointer) {
+    const wanted = clamp(zoom() * factor, 1, MAX_ZOOM);
+    const changes = { zoom: wanted > 1 ? short([wanted]) : "" };
+    for (const plane of planes) {
+      const still =
+        plane === pointed ? fractionsAt(plane, box, pointer) : fractionsOf(point(), plane.axes);
+      const moved = (middle, n) => clamp(still[n] + ((middle - still[n]) * zoom()) / wanted, 0, 1);
+      changes[plane.name] = wanted > 1 ? short(middleOf(plane).map(moved)) : "";
+    }
+    Address.set(changes);
+  }
+
+  // By so many pixels, to the right and down.
+  function pan(plane, [right, down]) {
+    const [{ width, height }, [u, v]] = [placeOf(plane, boxOf(plane)), middleOf(plane)];
+    const middle = [u - right / width, v + down / height].map((each) => clamp(each, 0, 1));
+    Address.set({ [plane.name]: short(middle) });
+  }
+
+  // Both in widths of the window as it is.
+  function adjustWindow(wider, higher) {
+    const kind = kindIn(markedIn());
+    const [low, high] = endsOf(kind);
+    const width = clamp((high - low) * Math.exp(wider), NARROWEST_WINDOW, 1 / NARROWEST_WINDOW);
+    const level = (low + high) / 2 + higher * (high - low);
+    Address.set({ [`window-${kind}`]: short([level - width / 2, level + width / 2]) });
+  }
+
+  for (const plane of planes) {
+    const { slider, section, axes } = plane;
+    slider.addEventListener("input", () => {
+      markedPlane = plane;
+      step(plane, slider.value - lattice()[axes.through].indexOf(point()[axes.through]));
+    });
+    slider.addEventListener("focus", () => mark(plane));
+    section.querySelector("button").addEventListener("click", () => enlarge(plane));
+  }
+  for (const bar of all("#legend .bar")) {
+    for (const [n, field] of all("input", bar).entries()) {
+      field.addEventListener("focus", () => mark(null, bar.dataset.column));
+      field.addEventListener("change", () => {
+        const kind = kindIn(bar.dataset.column);
+        const [[low, high], ends] = [usualWindow(kind), endsOf(kind)];
+        ends[n] = Number(((field.valueAsNumber - low) / (high - low)).toFixed(6));
+        Address.set(ends[0] < ends[1] ? { [`window-${kind}`]: ends } : {});
+      });
+    }
+  }
+
+  function enlarge(plane) {
+    markedPlane = plane;
+    Address.set({ plane: enlarged() ? "" : plane.name });
+  }
+
+  function show(shownScan, shownLabels) {
+    [scan, labels] = [shownScan, shownLabels];
+    for (const panel of planes.flatMap((plane) => plane.panels)) panel.painted = null;
+    draw();
+  }
+
+  new ResizeObserver(draw).observe(byId("planes"));
+
+  return {
+    ...{ planes, show, draw, mark, marked, enlarged, enlarge, lattice },
+    ...{ moveTo, pointAt, step, zoomBy, pan, adjustWindow },
+    get scan() {
+      return scan;
+    },
+  };
+})();
