@@ -23,7 +23,8 @@ from ugac_med import Translator
 from ugac_med.compute.cores import map_over_cores
 from ugac_med.compute.hardware import Hardware
 from ugac_med.inferers.fusion import for_inference
-from ugac_med.inferers.slices import SliceInferer, neighbours_of
+from ugac_med.inferers.runner import Runner, with_context
+from ugac_med.inferers.slices import SliceInferer
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.scan import Scan
 from ugac_med.store.model_file import Model, locate
@@ -73,10 +74,10 @@ def convolution_rates(hardware: Hardware) -> dict[str, Timer]:
 
 def measure_network(model: Model, hardware: Hardware, rounds: int) -> None:
     """Whole slices in, and float32 outputs in the main memory out. No air is skipped."""
-    plain, slices = model.network(0), torch.rand(SLICES, SIDE, SIDE)
-    work = gigaflop(plain, slices[None, : 2 * neighbours_of(plain) + 1])
-    network = for_inference(model.network(0), hardware)
-    infer = partial(SliceInferer(air_level=0), slices, network, hardware)
+    plain, slices = model.network(model.directions[0]), torch.rand(1, SLICES, SIDE, SIDE)
+    work = gigaflop(plain, with_context(slices, plain, 1.0)[None, :, 0])
+    network = for_inference(model.network(model.directions[0]), hardware)
+    infer = partial(Runner(network, SliceInferer(air_level=0), hardware).run, slices, 1.0)
     infer()
     timer = {"network": lambda: median(seconds(infer) for _ in range(3))}
     rates = medians(convolution_rates(hardware) | timer, rounds)

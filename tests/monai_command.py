@@ -29,7 +29,7 @@ def monai_bundle(*words):
 def start_monai_bundle(log, *words):
     """A process that can be killed, forked from one that has done the imports."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["ugac_med.workflows.train"])
+    context.set_forkserver_preload(["ugac_med.engines.trainer"])
     process = context.Process(target=_run_into, args=(log, words))
     process.start()
     return process

@@ -52,4 +52,8 @@ def bundle_command(action, **options):
 
 def same_weights(first, second):
     one, other = (Model.load(run / "model.pt").weights for run in (first, second))
-    return all(torch.equal(a[key], b[key]) for a, b in zip(one, other, strict=True) for key in a)
+    return all(
+        torch.equal(a[key], b[key])
+        for a, b in zip(one.values(), other.values(), strict=True)
+        for key in a
+    )

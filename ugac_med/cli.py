@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import json
 import logging
 import sys
@@ -96,11 +97,14 @@ def _parser() -> _Parser:
     add("--direction", help="its sources are looked for (default: the shipped model's)")
     _add_selection_options(add)
 
-    add = command(_train, "train on unpaired scans, or resume a training", PICTURES + OVERRIDES)
+    add = command(_train, "train or adapt a model, or resume that", PICTURES + OVERRIDES)
     add("--dataset_dir", metavar="DIR", help="holds t1/ and t2/ (default: simulated heads)")
+    add("--pairs_dir", metavar="DIR", help="the same, where scans of one name are one person's")
     add("--data_spec", metavar="FILE", help="says which scans make each domain")
+    add("--model", metavar="RUN", help=f"start from {MODEL} (default: random weights)")
+    add("--label_maps", metavar="DIR", help="also learn from scans simulated from these")
     add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
-    add("--recipe", help="anchored (default), ugac or cyclegan")
+    add("--recipe", help="anchored (default), adapt (with --model), ugac or cyclegan")
     add("--max_steps", metavar="N", help="optimiser steps in all")
     add("--max_minutes", metavar="M", help="wall-clock budget, preparation included")
     add("--seed")
@@ -120,6 +124,7 @@ def _parser() -> _Parser:
     add("--seed", type=int)
     add("--device", help="auto (default), cpu or cuda")
     add("--tracking_uri", metavar="URI")
+    _add_trust_option(add)
 
     add = command(_calibrate, "fit the width of the intervals to a site's own pairs")
     add("pairs", metavar="PAIRS", type=Path, help="a folder with t1/ and t2/, BIDS, or a data spec")
@@ -127,6 +132,7 @@ def _parser() -> _Parser:
     add("--model", metavar="RUN", help=f"{MODEL} (default)")
     add("--output_dir", metavar="NEW", type=Path, help="for the calibrated copy of the model")
     add("--in_place", action="store_true", help="store the calibration in RUN instead")
+    _add_trust_option(add)
     add("--device", help="auto (default), cpu or cuda")
 
     add = command(_report, "gather a batch's jobs into one manifest, and build its report")
@@ -140,6 +146,7 @@ def _parser() -> _Parser:
     add("model", metavar="RUN", help=MODEL)
     add("output_dir", metavar="OUT", type=Path, help="gets OUT/t1_to_t2 and OUT/t2_to_t1")
     add("--onnx", action="store_true", help="also write each generator as an ONNX file")
+    _add_trust_option(add)
 
     add = command(_demo, "train briefly on simulated heads, and translate some more")
     add("folder", metavar="OUT", type=Path)
@@ -154,7 +161,12 @@ def _add_selection_options(add: Any) -> None:
     add("--only_missing", action="store_true", help="skip people who have the target contrast")
 
 
+def _add_trust_option(add: Any) -> None:
+    add("--trust_classes", action="store_true", help="let the model run classes of other packages")
+
+
 def _add_bundle_options(add: Any) -> None:
+    _add_trust_option(add)
     add("--device", help="auto (default), cpu or cuda")
     add("--precision", help="auto (default), float32 or bfloat16")
     add(
@@ -191,18 +203,18 @@ def _bundle(name: str, options: dict[str, Any]) -> "Bundle":
 
 
 def _translate(**options: Any) -> int:
-    from ugac_med.workflows.startup import import_monai_lightly
-
-    import_monai_lightly()
+    gc.disable()  # the imports make many objects, and next to no garbage
     from ugac_med.workflows.translate import translate
 
+    gc.freeze()
+    gc.enable()
     return translate(_bundle("inference", options))
 
 
 def _inspect(source: Path, direction: str | None = None, **options: Any) -> int:
     from ugac_med.workflows.inspect import describe
 
-    text, status = describe(source, direction or shipped.default_direction(), **options)
+    text, status = describe(source, direction or shipped.DIRECTION, **options)
     print(text)
     return status
 

@@ -12,7 +12,7 @@ from ugac_med.errors import UserError, one_line_errors
 from ugac_med.text import printable
 
 PATH_ARGUMENTS = {
-    *("dataset_dir", "output_dir", "pairs_dir", "data_spec", "config_file"),
+    *("dataset_dir", "output_dir", "pairs_dir", "label_maps", "data_spec", "config_file"),
     *("model", "models", "source", "pairs", "labels", "folder"),
 }
 # How a progress bar goes back to draw itself again.

@@ -10,6 +10,7 @@ def _folder(name: str) -> Path:
     return Path(str(files(f"ugac_med.{name}")))
 
 
+DIRECTION = "t1_to_t2"  # the shipped model's first. Asking its file would import torch
 WEIGHTS = Path(__file__).with_name("weights")
 DOCS = _folder("docs")
 SCAN_BUNDLE, PICTURE_BUNDLE = _folder("bundles") / "t1t2", _folder("bundles") / "pictures"
@@ -37,8 +38,3 @@ def ids() -> set[str]:
         for name in ("train", "inference")
     )
     return {key for config in configs for key in json.loads(config.read_bytes())}
-
-
-def default_direction() -> str:
-    """That of the shipped model. Asking its own file would import torch."""
-    return "_to_".join(json.loads((SCAN_BUNDLE / "train.json").read_bytes())["domains"][:2])

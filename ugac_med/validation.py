@@ -1,8 +1,8 @@
-"""Pydantic's complaints, as sentences that name the key."""
+"""Settings by their dotted keys, and pydantic's complaints as sentences that name the key."""
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # --help does not wait for pydantic
     from pydantic import ValidationError
@@ -27,3 +27,12 @@ def describe(error: "ValidationError", known_keys: Iterable[str] = ()) -> str:
 def suggestion(word: str, known: Iterable[str], prefix: str = "") -> str:
     closest = difflib.get_close_matches(word.lower(), list(known), n=1)
     return f" (did you mean {prefix}{closest[0]}?)" if closest else ""
+
+
+def flatten(value: Any, key: str = "") -> dict[str, Any]:
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return {key: value}
+    parts = (flatten(v, f"{key}.{k}".lstrip(".")) for k, v in value.items() if k != "_desc_")
+    return {name: leaf for part in parts for name, leaf in part.items()}

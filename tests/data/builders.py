@@ -51,9 +51,9 @@ def save_scans(root, *names):
         nib.save(nib.Nifti1Image(blob(list(name.encode())), np.diag([1, 1, 2, 1])), path)
 
 
-def cohort_of(spec, memory=1e9):
+def cohort_of(spec):
     transforms = dict.fromkeys(spec.domains, preprocessing())
-    cache = Cache(spec.root.with_name(f"{spec.root.name}-cache"), memory)
+    cache = Cache(spec.root.with_name(f"{spec.root.name}-cache"))
     return load_cohort(find_sources(spec), transforms, cache, Ranks())
 
 

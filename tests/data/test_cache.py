@@ -19,22 +19,8 @@ def spec(tmp_path):
     return folder_spec(tmp_path / "scans", ["t1", "t2"])
 
 
-def is_mapped(head):
-    return isinstance(head.slices.base, np.memmap)
-
-
-def test_heads_past_the_budget_are_mapped_and_equal(spec):
-    held = [head for heads in cohort_of(spec).heads for head in heads]
-    assert not any(map(is_mapped, held))
-    one_head = held[0].slices.nbytes + held[0].mask.nbytes + held[0].centres.nbytes
-    mixed = [head for heads in cohort_of(spec, memory=one_head).heads for head in heads]
-    assert list(map(is_mapped, mixed)) == [False, True, True]
-    for one, other in zip(held, mixed, strict=True):
-        np.testing.assert_equal(vars(one), vars(other))
-
-
 def test_an_unchanged_scan_is_not_read_again(spec, tmp_path):
-    cache, transforms = Cache(tmp_path / "cache", 0), dict.fromkeys(spec.domains, preprocessing())
+    cache, transforms = Cache(tmp_path / "cache"), dict.fromkeys(spec.domains, preprocessing())
     before = load_cohort(find_sources(spec), transforms, cache, Ranks())
     sources = find_sources(spec)
     for found in sources.training.values():
@@ -43,20 +29,31 @@ def test_an_unchanged_scan_is_not_read_again(spec, tmp_path):
 
 
 def test_a_changed_scan_is_noticed_though_its_size_and_date_are_the_same(spec):
-    before = np.array(cohort_of(spec, memory=0).heads[1][0].slices)
+    before = np.array(cohort_of(spec).unpaired["t2"][0].slices)
     path = spec.root / "t2" / "c.nii"
     state = path.stat()
     nib.save(nib.Nifti1Image(blob(seed=5), np.diag([1, 1, 2, 1])), path)
     os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
     assert path.stat().st_size == state.st_size
-    assert not np.array_equal(cohort_of(spec, memory=0).heads[1][0].slices, before)
+    assert not np.array_equal(cohort_of(spec).unpaired["t2"][0].slices, before)
     assert len(list(spec.root.parent.glob("*-cache/*"))) == 3
 
 
-@pytest.mark.parametrize("name", ["slices.npy", "about.json"])
+@pytest.mark.parametrize("name", ["voxels.npy", "about.json"])
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_an_entry_that_was_cut_short_is_made_again(spec, name, share):
-    before = np.array(cohort_of(spec).heads[0][0].slices)
+    before = np.array(cohort_of(spec).unpaired["t1"][0].slices)
     for path in spec.root.parent.glob(f"*-cache/*/{name}"):
         os.truncate(path, int(share * path.stat().st_size))
-    np.testing.assert_array_equal(cohort_of(spec, memory=0).heads[0][0].slices, before)
+    np.testing.assert_array_equal(cohort_of(spec).unpaired["t1"][0].slices, before)
+
+
+@pytest.mark.parametrize("name", ["voxels.npy", "centres.npy"])
+def test_an_entry_with_a_zeroed_block_is_made_again(spec, name):
+    before = vars(cohort_of(spec).unpaired["t1"][0])
+    before = {key: np.array(value) for key, value in before.items()}
+    for path in spec.root.parent.glob(f"*-cache/*/{name}"):
+        with path.open("r+b") as file:
+            file.seek(path.stat().st_size // 2)
+            file.write(bytes(512))
+    np.testing.assert_equal(vars(cohort_of(spec).unpaired["t1"][0]), before)

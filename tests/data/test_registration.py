@@ -11,7 +11,6 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from tests.data.builders import CONFIG, REPOSITORY, blueprint, preprocessing, simulated
-from ugac_med.data.cohort import Head
 from ugac_med.data.registration import (
     Demons,
     RegistrationError,
@@ -21,6 +20,7 @@ from ugac_med.data.registration import (
     single_threaded_itk,
     warp,
 )
+from ugac_med.data.sample import Sample
 from ugac_med.io.nifti import from_image
 from ugac_med.store.blueprint import build
 from ugac_med.volume import Volume
@@ -36,13 +36,13 @@ def _one_thread():
 
 @cache
 def head(contrast, subject=0):
-    return Head.of(contrast, simulated(subject, contrast), preprocessing())
+    return Sample.of_head(contrast, preprocessing().prepare(simulated(subject, contrast)))
 
 
 def head_with(slices):
     spacing = head("t1").spacing
     volume = Volume(slices.T.astype(np.float32), np.diag([*spacing, 1]))
-    return Head.of("changed", volume, preprocessing())
+    return Sample.of_head("changed", preprocessing().prepare(volume))
 
 
 def moved(original, transform):
@@ -85,7 +85,7 @@ def test_another_head_gets_the_same_size_whichever_contrast_it_has(subject):
 @pytest.mark.skipif(not IXI.is_dir(), reason="needs the scans in ../shared/ixi")
 def test_real_slabs_are_not_squashed():
     t1, t2 = (
-        Head.of(name, from_image(nib.load(IXI / f"{name}.nii.gz")), preprocessing())
+        Sample.of_head(name, preprocessing().prepare(from_image(nib.load(IXI / f"{name}.nii.gz"))))
         for name in ("t1/IXI078-Guys-0751", "t2/IXI079-HH-1388")
     )
     there, back = (register_affine(*pair, seed=0).GetMatrix()[8] for pair in ((t1, t2), (t2, t1)))

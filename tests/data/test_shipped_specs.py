@@ -52,15 +52,15 @@ def test_ixi_holds_six_pairs_out_and_trains_on_the_rest(ixi):
     held_out = people(r"IXI\d+", validation["t1"])
     assert held_out == people(r"IXI\d+", validation["t2"])
     cohort = cohort_of(spec)
-    assert (len(cohort.pairs), *map(len, cohort.heads)) == (6, 29 - 6, 28 - 6)
-    trained = people(r"IXI\d+", [head.name for heads in cohort.heads for head in heads])
+    assert (len(cohort.validation), *map(len, cohort.unpaired.values())) == (6, 29 - 6, 28 - 6)
+    trained = people(r"IXI\d+", [head.name for heads in cohort.unpaired.values() for head in heads])
     assert set(trained).isdisjoint(held_out)
 
 
 def test_ixi_trains_without_validation_on_very_few_people(tmp_path, caplog):
     save_scans(tmp_path, ixi_name(2, "T1"), ixi_name(2, "T2"))
     cohort = cohort_of(read_spec(SPECS / "ixi.yaml", tmp_path))
-    assert (len(cohort.pairs), *map(len, cohort.heads)) == (0, 1, 1)
+    assert (len(cohort.validation), *map(len, cohort.unpaired.values())) == (0, 1, 1)
     assert "Nobody is held out" in caplog.text
 
 

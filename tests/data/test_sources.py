@@ -36,12 +36,11 @@ def test_domains_may_differ_in_count_size_orientation_and_format(root):
     dicom_builders.save(slices, root / "t2/anna")
     save_scans(root, "t2/d.nii")
     cohort = cohort_of(folders(root))
-    assert [[head.name for head in heads] for heads in cohort.heads] == [
+    assert [[head.name for head in heads] for heads in cohort.unpaired.values()] == [
         ["t1/a.nii", "t1/site/b.nii.gz"],
         ["t2/anna/001.dcm", "t2/c.nii", "t2/d.nii"],
     ]
-    assert not cohort.simulated
-    for head in (*cohort.heads[0], *cohort.heads[1]):
+    for head in (*cohort.unpaired["t1"], *cohort.unpaired["t2"]):
         assert head.spacing[:2] == pytest.approx((0.9375, 0.9375), rel=0.03)
         assert head.slices[head.mask].mean(dtype=np.float32) == pytest.approx(1, abs=0.05)
         assert head.mask[tuple(head.centres.T)].all()
@@ -126,14 +125,14 @@ def test_validation_pairs_go_by_subject_and_never_train(root):
         "t2": ["val/t2/b-p1.nii", "val/t2/a-p2.nii"],
     }
     assert names(sources.training)["t1"] == ["t1/a.nii", "t1/site/b.nii.gz"]
-    (_, first_t2), _ = cohort_of(checked).pairs
+    first_t2 = cohort_of(checked).validation[0]["t2"]
     np.testing.assert_array_equal(first_t2.voxels, nib.load(root / "val/t2/b-p1.nii").dataobj)
 
 
 def test_by_default_equal_file_names_pair_up_and_say_nothing_of_training_scans(root):
     save_scans(root, "val/t1/a.nii", "val/t2/a.nii")
     cohort = cohort_of(with_validation(root))
-    assert (len(cohort.pairs), cohort.heads[0][0].name) == (1, "t1/a.nii")
+    assert (len(cohort.validation), cohort.unpaired["t1"][0].name) == (1, "t1/a.nii")
 
 
 def test_validation_scans_that_make_no_pair_are_named(root):

@@ -8,6 +8,7 @@ import torch
 from nibabel.orientations import axcodes2ornt, ornt_transform
 
 from ugac_med.data.simulation import simulate_head
+from ugac_med.direction import Direction
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.store.blueprint import build, record
 from ugac_med.store.model_file import FILE_NAME, Model
@@ -61,12 +62,13 @@ def save_model(folder, uncertainty=True, domains=("t1", "t2")):
         record("ugac_med.transforms.grid.InPlaneSpacing", {"spacing": 2.0}),
         record("ugac_med.transforms.intensity.ScaleIntensity", {}),
     ]
-    weights = [build(generator, torch.nn.Module).state_dict() for _ in domains]
+    directions = map(str, Direction.among(domains, 1))
+    weights = {name: build(generator, torch.nn.Module).state_dict() for name in directions}
     folder.mkdir(parents=True)
     Model(
-        domains=list(domains),
+        medium="scans",
         generator=generator,
-        preprocessing=[steps, steps],
+        preprocessing=dict.fromkeys(domains, steps),
         weights=weights,
         uncertainty=uncertainty,
         simulated=True,

@@ -12,6 +12,7 @@ from tests.runs import ugac_med
 from ugac_med import Translator
 from ugac_med.compute.hardware import Hardware
 from ugac_med.inferers.fusion import for_inference
+from ugac_med.inferers.runner import Runner
 from ugac_med.inferers.slices import SliceInferer
 from ugac_med.store.model_file import SHIPPED, Model
 
@@ -25,7 +26,7 @@ def gpu():
 
 @pytest.fixture
 def network(gpu):
-    return for_inference(Model.load(SHIPPED).network(0), gpu)
+    return Runner(for_inference(Model.load(SHIPPED).network("t1_to_t2"), gpu), SliceInferer(), gpu)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.005), ("auto", 0.03)])
@@ -41,26 +42,26 @@ def test_it_agrees_with_the_cpu(precision, tolerance):
 def test_no_copy_or_read_waits_for_the_gpu(gpu, network):
     slices = torch.zeros(70, 96, 96)
     slices[20:60, 30:60, 30:60] = 1
-    inferer, which = SliceInferer(8), torch.arange(70)
-    expected = inferer(slices, network, gpu)
+    inferer = SliceInferer(8)
+    expected = inferer(slices[None, None], network)[0]
     assert expected.is_pinned()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        made = inferer._on_device(slices, network, gpu, which)
+        made = inferer._on_device(slices[None], network)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     torch.testing.assert_close(made.cpu(), expected, atol=0.02, rtol=0)
 
 
 def test_a_batch_that_does_not_fit_is_halved(gpu, network):
-    slices = torch.rand(256, 256, 256)
-    expected = SliceInferer(4)(slices, network, gpu)
+    slices = torch.rand(1, 1, 256, 256, 256)
+    expected = SliceInferer(4)(slices, network)
     torch.cuda.empty_cache()
     failures = torch.cuda.memory_stats()["num_ooms"]
     room = torch.cuda.memory_reserved() + 600e6
     torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
     try:
-        made = SliceInferer(256)(slices, network, gpu)
+        made = SliceInferer(256)(slices, network)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures

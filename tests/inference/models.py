@@ -5,6 +5,7 @@ from torch import nn
 
 from tests.data.builders import CONFIG, blueprint, preprocessing_blueprints
 from ugac_med.compute.hardware import Hardware
+from ugac_med.direction import Direction
 from ugac_med.inference.translator import Translator
 from ugac_med.inferers.slices import SliceInferer
 from ugac_med.store.blueprint import build
@@ -44,8 +45,9 @@ def translator(model, direction="t1_to_t2", precision="float32"):
 
 
 def _model(generator, weights, changes):
+    """For brevity, two domains' parts are given as lists."""
     parts = {
-        "domains": ["t1", "t2"],
+        "medium": "scans",
         "generator": generator,
         "preprocessing": [preprocessing_blueprints()] * 2,
         "weights": weights,
@@ -53,5 +55,9 @@ def _model(generator, weights, changes):
         "simulated": False,
         "training": {"recipe": "ugac"},
         "seen": [{"height_mm": 1000.0}] * 2,
-    }
-    return Model(**parts | changes)
+    } | changes
+    domains = parts.pop("domains", ["t1", "t2"])
+    directions = list(map(str, Direction.among(domains, 1)))
+    for name, keys in (("preprocessing", domains), ("weights", directions), ("seen", directions)):
+        parts[name] = dict(zip(keys, parts[name], strict=False))
+    return Model(**parts)

@@ -12,8 +12,7 @@ from scipy.spatial.transform import Rotation
 from tests.data.builders import blob, preprocessing_blueprints, simulated
 from tests.inference.models import echo_model, random_model, translator
 from ugac_med import ScanError, Translator, UserError
-from ugac_med.compute.hardware import Hardware
-from ugac_med.inferers.slices import SliceInferer
+from ugac_med.inferers.runner import with_context
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
 AXIS_ORDERS = [
@@ -127,7 +126,7 @@ def test_a_window_gives_outputs_in_the_units_and_range_of_the_target():
 
 def test_each_direction_has_its_own_generator():
     model = random_model()
-    swapped = random_model(weights=model.weights[::-1])
+    swapped = random_model(weights=list(model.weights.values())[::-1])
     backward = translator(model, "t2_to_t1").translate(head()).translation
     assert difference(translator(swapped).translate(head()).translation, backward) == 0
     assert difference(translator(model).translate(head()).translation, backward) > 0.02
@@ -167,16 +166,25 @@ def test_values_that_are_not_finite_are_never_returned():
         translator(echo_model(gain=math.inf)).translate(head())
 
 
-@pytest.mark.parametrize("batch_size", [1, 3, 50])
-def test_each_slice_comes_with_its_neighbours_and_the_ends_repeat(batch_size):
+def test_each_slice_comes_with_its_neighbours_and_the_ends_repeat():
     network = torch.nn.Identity()
     network.neighbours = 1
-    slices = torch.arange(4.0)[:, None, None].expand(4, 2, 2)
-    inferer, hardware = SliceInferer(batch_size), Hardware.choose("cpu", "float32")
-    stacks = inferer(slices, network, hardware)[..., 0, 0]
+    slices = torch.arange(4.0)[None, :, None, None]
+    stacks = with_context(slices, network, 5.0)[..., 0, 0].T
     assert stacks.tolist() == [[0, 0, 1], [0, 1, 2], [1, 2, 3], [2, 3, 3]]
-    picked = inferer(slices, network, hardware, which=torch.tensor([3, 1]))[..., 0, 0]
+    picked = with_context(slices, network, 5.0, torch.tensor([3, 1]))[..., 0, 0].T
     assert picked.tolist() == [[2, 3, 3], [0, 1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("thickness", "steps"), [(1, [-9, -3, 0, 3, 9]), (3, [-3, -1, 0, 1, 3]), (7, [-1, 0, 0, 0, 1])]
+)
+def test_context_lies_at_a_distance_in_millimetres(thickness, steps):
+    network = torch.nn.Identity()
+    network.context_mm = [3, 9]
+    inputs = torch.arange(-20.0, 21).view(1, -1, 1, 1) + torch.tensor([0, 100]).view(2, 1, 1, 1)
+    planes = with_context(inputs, network, thickness)[:, 20].flatten().tolist()
+    assert planes == steps + [100 + step for step in steps]
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])

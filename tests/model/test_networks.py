@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from ugac_med.networks.discriminator import PatchDiscriminator, least_squares
+from ugac_med.losses.terms import least_squares
+from ugac_med.networks.discriminator import PatchDiscriminator
 from ugac_med.networks.generator import Generator
 
 

@@ -4,14 +4,19 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
 
 from tests.runs import SMALL, ugac_med
+from tests.training.parts import learner_and_feed
 from ugac_med.compute.hardware import Hardware
-from ugac_med.compute.ranks import Ranks
-from ugac_med.data.patches import Patches
 from ugac_med.engines.learner import Learner
-from ugac_med.workflows.bundle import Bundle
-from ugac_med.workflows.training_setup import Options, make_learner
+
+EVERYTHING = {
+    "recipe": "adapt",
+    "targets::simulation::share": 0.5,
+    "simulation::generated_heads": 1,
+}
 
 
 class NoValues(Hardware):
@@ -21,17 +26,57 @@ class NoValues(Hardware):
         return nullcontext()
 
 
+class Calls(TorchDispatchMode):
+    """Notes what a CUDA graph would fix: each operator, its shapes and its other arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.made = []
+
+    def __torch_dispatch__(self, operator, _, arguments=(), keywords=None):
+        if "profiler" not in str(operator):
+            shapes = tree_map_only(torch.Tensor, lambda each: each.shape, (arguments, keywords))
+            self.made.append((str(operator), shapes))
+        return operator(*arguments, **keywords or {})
+
+
 @pytest.mark.parametrize("recipe", ["anchored", "ugac", "cyclegan"])
-def test_a_step_reads_no_value_and_makes_no_tensor_on_a_fixed_device(recipe, monkeypatch):
-    monkeypatch.setattr(
-        Hardware, "choose", lambda *_: NoValues(torch.device("meta"), torch.float32)
-    )
-    bundle = Bundle.shipped("train", {"recipe": recipe}, overrides={"optimizer::fused": False})
-    learner = make_learner(bundle, bundle.options(Options), Ranks())
-    batch = [Patches(*torch.empty(2, 2, 1, 32, 32, device="meta")) for _ in range(2)]
-    for figures in learner.step(batch, number=10, progress=0.9):
-        assert {"cycle", "discriminator"} <= figures.keys()
-        assert all(value.is_meta for value in figures.values())
+def test_a_step_reads_no_value_and_makes_no_tensor_on_a_fixed_device(recipe, monkeypatch, tmp_path):
+    meta = NoValues(torch.device("meta"), torch.float32)
+    monkeypatch.setattr(Hardware, "choose", lambda *_: meta)
+    plain = {"optimizer": {"_target_": "torch.optim.SGD", "_mode_": "callable"}}
+    learner, feed = learner_and_feed(tmp_path, recipe=recipe, **plain)
+    figures = learner.step(feed.draw(), opened=True)
+    assert {"t1_to_t2/cycle", "t2_to_t1/discriminator"} <= figures.keys()
+    assert all(value.is_meta for value in figures.values())
+
+
+@pytest.mark.parametrize("settings", [{}, {"recipe": "ugac"}, EVERYTHING])
+def test_every_step_makes_the_same_calls_so_a_graph_could_replay_it(settings, tmp_path):
+    learner, feed = learner_and_feed(tmp_path, **settings)
+    steps = []
+    for number in (0, 5, 70):
+        learner.schedule(number, number / 100)
+        with Calls() as calls:
+            learner.step(feed.draw(), opened=True)
+        steps.append(calls.made)
+    assert steps[1] == steps[2]  # the first makes the optimisers' state
+    assert not any("_local_scalar_dense" in name or "nonzero" in name for name, _ in steps[1])
+
+
+def test_the_calls_do_not_grow_with_the_patches_and_the_backbone_runs_once_a_leg(tmp_path):
+    counts, passes = [], []
+    for patches in (2, 9):
+        learner, feed = learner_and_feed(tmp_path, **{"patches::count": patches})
+        learner.generators[0].backbone.register_forward_hook(
+            lambda *made: passes.append(len(made[2]))
+        )
+        with Calls() as calls:
+            learner.step(feed.draw(), opened=True)
+        counts.append(len(calls.made))
+        assert [name for name, _ in calls.made].count("aten.index_select.default") == 1
+    assert counts[0] == counts[1]
+    assert passes == [4, 4, 18, 18]
 
 
 def test_running_out_of_memory_names_the_setting(

@@ -8,19 +8,13 @@ import torch
 from scipy import stats
 
 from tests.runs import SMALL, ugac_med, write_heads
+from tests.training.parts import learner_and_feed
 from ugac_med import Translator
-from ugac_med.compute.hardware import Hardware
-from ugac_med.data.patches import Patches
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.budget import Budget
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.objective import Objective
-from ugac_med.engines.recipe import Recipe
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.losses.terms import SharpnessLoss, StructureLoss
-from ugac_med.networks.discriminator import PatchDiscriminator
-from ugac_med.networks.generator import Generator
 from ugac_med.workflows.bundle import Bundle
 
 
@@ -53,34 +47,30 @@ def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
         assert any("simulated" in warning for warning in result.warnings)
 
 
-def one_direction(name):
-    torch.manual_seed(0)
-    recipe = Bundle.shipped("train", {}).options(Recipe, f"recipes::{name}")
-    hardware = Hardware.choose("cpu", "float32")
-    objective = Objective(recipe, lambda x: x, StructureLoss(), SharpnessLoss(), hardware)
-    there, back = (Generator((8, 8), 0, 1, 0.0) for _ in range(2))
-    judge = PatchDiscriminator((8, 8))
-    patches = Patches(torch.rand(2, 1, 32, 32), torch.rand(2, 1, 32, 32))
-    patches.anchor[0, :, :10] = torch.nan
-    losses = objective(patches, there, back, judge, round_trip=True).losses
-    return objective, losses, patches, there, back, judge
+def first_direction(name, folder):
+    plain = {"augmentation::transforms": [], "generator::dropout": 0, "precision": "float32"}
+    learner, feed = learner_and_feed(folder, recipe=name, **plain)
+    (patches, _), judges = feed.draw(), learner.discriminators
+    total, (outcome,) = learner.objective([patches], learner.generators, judges, opened=True)
+    return total, outcome.losses, patches, *learner.generators, judges[1]
 
 
 @pytest.mark.parametrize("name", ["ugac", "cyclegan"])
 @torch.no_grad()
-def test_the_textbook_recipes_are_the_published_objective(name):
-    objective, losses, patches, there, back, judge = one_direction(name)
+def test_the_textbook_recipes_are_the_published_objective(name, tmp_path):
+    total, _, patches, there, back, judge = first_direction(name, tmp_path)
+    assert there.backbone is not back.backbone
     translation = there(patches.source)[:, :1]
     returned, scale, shape = back(translation).split(1, dim=1)
     if name == "cyclegan":
         scale = shape = 1
     cycle = -stats.gennorm.logpdf(returned - patches.source, shape, scale=scale).mean() - np.log(2)
     adversarial = ((judge(translation) - 1) ** 2).mean().item()
-    assert objective.total(losses).item() == pytest.approx(10 * cycle + 2 * adversarial, rel=1e-4)
+    assert total.item() == pytest.approx(10 * cycle + 2 * adversarial, rel=1e-4)
 
 
-def test_anchored_learns_scale_and_shape_from_the_anchor_alone():
-    _, losses, _, there, back, _ = one_direction("anchored")
+def test_anchored_learns_scale_and_shape_from_the_anchor_alone(tmp_path):
+    _, losses, _, there, back, _ = first_direction("anchored", tmp_path)
 
     def moves(loss, head):
         weights = list(head.parameters())
@@ -119,7 +109,7 @@ def test_neighbours_and_a_cascade_train(train, tmp_path):
 
 
 def test_a_long_budget_does_not_lengthen_the_opening():
-    recipe = Bundle.shipped("train", {}).options(Recipe, "recipes::anchored")
+    recipe = Bundle.shipped("train", {})["train::method"].recipe
     assert not recipe.has_round_trip(recipe.opening_steps - 1, progress=0.01)
     assert recipe.has_round_trip(recipe.opening_steps, progress=0.01)
     assert recipe.has_round_trip(5, progress=recipe.cycle_from)

@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 import signal
@@ -18,6 +19,8 @@ PLAN = SMALL | {
     "max_steps": 90,
     "recipes::anchored::registrations": "[0,0.4]",
     "recipes::anchored::steps_between_registrations": 10,
+    "augmentation::transforms::0": '{"_target_":"RandFlip","prob":0.5}',
+    "augmentation::transforms::1": '{"_target_":"RandGaussianNoise","prob":0.5}',
 }
 
 
@@ -118,22 +121,34 @@ def test_a_second_training_in_one_folder_is_refused(plan, tmp_path, capsys):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_good_weights(plan, tmp_path, monkeypatch, capsys):
-    step = Learner.step
+    step, numbers = Learner.step, itertools.count()
 
-    def poisoned(self, batch, number, progress):
-        if number == 5:
+    def poisoned(self, batch, opened):
+        if next(numbers) == 5:
             batch[0].source.fill_(float("nan"))
-        return step(self, batch, number, progress)
+        return step(self, batch, opened)
 
     monkeypatch.setattr(Learner, "step", poisoned)
     assert ugac_med("train", **plan, recipe="ugac", output_dir=tmp_path, checkpoint_seconds=0) == 2
     assert "no longer finite" in capsys.readouterr().err
     checkpoint, model = Checkpoint.load(tmp_path), Model.load(tmp_path / "model.pt")
     assert checkpoint.step == model.training["steps"] == 5
-    assert all(value.isfinite().all() for weights in model.weights for value in weights.values())
+    assert all(
+        value.isfinite().all() for weights in model.weights.values() for value in weights.values()
+    )
     assert MlflowClient(plan["tracking_uri"]).get_run(checkpoint.run_id).info.status == "FAILED"
 
 
 def test_the_memory_budget_does_not_change_the_weights(plan, unbroken, tmp_path):
     assert ugac_med("train", **plan, output_dir=tmp_path, memory_gb=0) == 0
     assert same_weights(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("share", [0, 0.6])
+def test_a_finished_runs_damaged_model_is_made_again(plan, unbroken, share, tmp_path, caplog):
+    run = shutil.copytree(unbroken, tmp_path / "run")
+    os.truncate(run / "model.pt", int(share * (run / "model.pt").stat().st_size))
+    assert ugac_med("train", **plan, output_dir=run) == 0
+    assert "damaged" in caplog.text
+    assert same_weights(run, unbroken)
+    assert Model.load(run / "model.pt").seen == Model.load(unbroken / "model.pt").seen

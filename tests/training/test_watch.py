@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ugac_med.data.cohort import Head
+from ugac_med.data.sample import Sample
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.watch import Probe
 from ugac_med.transforms.preprocessing import Preprocessing
@@ -12,7 +12,7 @@ from ugac_med.workflows.bundle import Bundle
 def case():
     preprocessing = Preprocessing(Bundle.shipped("train", {})["preprocessing"])
     head, partner = (
-        Head.of("", simulate_head(number, contrast), preprocessing)
+        Sample.of_head("", preprocessing.prepare(simulate_head(number, contrast)))
         for number, contrast in ((0, "t1"), (1, "t2"))
     )
     probe = Probe.of(head, partner)

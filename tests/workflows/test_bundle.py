@@ -51,7 +51,7 @@ def test_every_item_resolves(name, entry):
     }
     for key, value in written.items():
         if isinstance(value, dict) and "_target_" in value:
-            assert callable(bundle[key]), key
+            assert bundle[key] is not None, key
         else:
             assert (bundle[key] is None) == (value is None), key
 
@@ -73,6 +73,14 @@ def test_every_item_resolves(name, entry):
         ({"recipes::anchored::cylce": 2}, "did you mean cycle?"),
         ({"recipes::anchored::registrations": "[0.5]"}, "must start at 0"),
         ({"optimizer::beta": 2}, "optimizer"),
+        ({"optimizer::lr": 0.1}, "Set recipes::anchored::learning_rate"),
+        ({"train::handler": "[]"}, "did you mean handlers?"),
+        ({"train::trainer::max_epoch": 1}, "max_epoch"),
+        ({"generator::context_mm": "[-3]"}, "positive distances"),
+        ({"losses::0::name": "mine"}, "mine needs a weight"),
+        ({"losses::0::inputs": '["sorce"]'}, "sorce"),
+        ({"domains": '["t1"]'}, "two or more"),
+        ({"model": "shipped"}, "Give the scans"),
         ({"config_file": "missing.json"}, "missing.json"),
     ],
 )

@@ -108,10 +108,9 @@ def test_its_config_runs_with_no_id(run, copy, tmp_path, monkeypatch, capsys):
 def test_monai_verifies_it_and_loads_the_trained_weights(run, bundles, index):
     verify(bundles / DIRECTIONS[index])
     with own_logging():
-        network = monai.bundle.load(
-            DIRECTIONS[index], bundle_dir=bundles, workflow_type="inference", device="cpu"
-        )
-    trained = Model.load(run / "model.pt").weights[index]
+        kind = ({}, {"workflow_type": "inference"})[index]
+        network = monai.bundle.load(DIRECTIONS[index], bundle_dir=bundles, device="cpu", **kind)
+    trained = Model.load(run / "model.pt").weights[DIRECTIONS[index]]
     torch.testing.assert_close(network.state_dict(), trained, rtol=0, atol=0)
 
 
@@ -131,7 +130,7 @@ def test_onnx_agrees_with_pytorch_at_any_size(run, bundles, size):
 
     session = onnxruntime.InferenceSession(bundles / "ct_to_mr" / "models" / "model.onnx")
     slices = 2 * torch.rand(size[0], 3, *size[1:])
-    expected = Model.load(run / "model.pt").network(1)(slices).detach()
+    expected = Model.load(run / "model.pt").network("ct_to_mr")(slices).detach()
     np.testing.assert_allclose(session.run(None, {"image": slices.numpy()})[0], expected, atol=1e-4)
 
 
@@ -140,6 +139,7 @@ def test_a_model_of_colour_pictures_exports_too(tmp_path):
     scale = {"_target_": "ugac_med.transforms.pictures.ScalePicture"}
     scales = [blueprint(scale, mean=[52, 62, 72], spread=36), blueprint(scale, grey=True)]
     random_model(
+        medium="pictures",
         domains=["a", "b"],
         generator=generator,
         preprocessing=[[preprocessing_blueprints()[0], step] for step in scales],
@@ -167,7 +167,7 @@ class FixedWhenTraced(nn.Module):
 def test_a_network_that_onnx_gets_wrong_leaves_nothing(tmp_path, capsys):
     generator = blueprint({"_target_": f"{__name__}.FixedWhenTraced"})
     echo_model(generator=generator).save(tmp_path / "model.pt")
-    assert ugac_med("export", tmp_path, tmp_path / "out", "--onnx") == 2
+    assert ugac_med("export", tmp_path, tmp_path / "out", "--onnx", "--trust_classes") == 2
     assert "without --onnx" in capsys.readouterr().err
     assert not list((tmp_path / "out").iterdir())
 
@@ -230,7 +230,7 @@ def test_a_bundle_may_be_named_by_its_weights(copy, name):
         ("models/ugac-med.pt", None, "lacks .*ugac-med.pt"),
         ("configs/metadata.json", None, "lacks .*metadata.json"),
         ("configs/metadata.json", "{", "damaged"),
-        ("configs/metadata.json", '{"ugac_med": {"format": 2}}', "newer ugac-med"),
+        ("configs/metadata.json", '{"ugac_med": {"format": 3}}', "newer ugac-med"),
         ("models/model.pt", "fine-tuned", "changed since the export"),
     ],
 )
@@ -249,7 +249,7 @@ def test_the_folder_above_the_bundles_names_them(bundles):
 
 def test_a_bundle_is_calibrated_beside_itself_or_in_place(tmp_path):
     pairs = write_heads(tmp_path / "pairs", t1=(0, 1), t2=(0, 1))
-    echo_model().save(tmp_path / "model.pt")
+    random_model().save(tmp_path / "model.pt")
     assert ugac_med("export", tmp_path, tmp_path) == 0
     bundle = tmp_path / "t2_to_t1"
     assert ugac_med("calibrate", pairs, model=bundle) == 0

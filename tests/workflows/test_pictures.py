@@ -16,7 +16,6 @@ from scipy.special import gamma
 from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
-from ugac_med.compute.hardware import Hardware
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.learner import Learner
 from ugac_med.inferers.tiles import TileInferer
@@ -154,19 +153,19 @@ def test_each_domain_keeps_its_colours_and_levels(mixed, mixed_run, tmp_path):
 
 
 def test_a_stopped_training_resumes_exactly(mixed, mixed_run, train, tmp_path, monkeypatch, capsys):
-    step, is_grey = Learner.step, []
+    step, is_grey = Learner.schedule, []
 
-    def stopping(learner, batch, number, progress):
+    def stopping(learner, number, progress):
         with torch.random.fork_rng():
-            outputs = [network(batch[0].source) for network in learner.generators]
+            outputs = [network(torch.rand(1, 3, 16, 16)) for network in learner.generators]
         is_grey[:] = [torch.equal(each[:, 0], each[:, 1]) for each in outputs]
         if number == 2:
             raise KeyboardInterrupt
-        return step(learner, batch, number, progress)
+        return step(learner, number, progress)
 
     data, run = shutil.copytree(mixed, tmp_path / "data"), tmp_path / "run"
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "step", stopping)
+        patch.setattr(Learner, "schedule", stopping)
         assert train(data, run, checkpoint_seconds=0, **BRIEF) == 130
     assert (Checkpoint.load(run).step, is_grey) == (2, [True, False])
     Image.new("RGB", (9, 9), "red").save(data / "trainA" / "new.png")
@@ -238,10 +237,10 @@ def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsy
 def test_tiles_leave_no_seam():
     torch.manual_seed(0)
     network = Generator([8, 8], neighbours=0, cascade=1, dropout=0, channels=3)
-    picture, hardware = torch.rand(3, 75, 141), Hardware.choose("cpu", "float32")
-    whole = TileInferer()(picture, network, hardware)
-    torch.testing.assert_close(TileInferer(64, margin=32)(picture, network, hardware), whole)
-    assert not torch.allclose(TileInferer(64, margin=0)(picture, network, hardware), whole)
+    picture = torch.rand(1, 3, 1, 75, 141)
+    whole = TileInferer()(picture, network)
+    torch.testing.assert_close(TileInferer(64, margin=32)(picture, network), whole)
+    assert not torch.allclose(TileInferer(64, margin=0)(picture, network), whole)
 
 
 @pytest.mark.parametrize("name", ["train", "inference"])
@@ -274,5 +273,5 @@ def test_the_papers_set_up_trains_on_scans(heads, tracking_uri, tmp_path):
     options = {"dataset_dir": heads, "output_dir": tmp_path, "tracking_uri": tracking_uri}
     assert ugac_med("train", config_file=PAPER, max_steps=3, **options, **SMALL) == 0
     model = Model.load(tmp_path / "model.pt")
-    assert (model.training["recipe"], len(model.network(0).backbone)) == ("ugac", 2)
+    assert (model.training["recipe"], len(model.network("a_to_b").backbone)) == ("ugac", 2)
     assert Bundle.shipped("train", {}, [PAPER])["patches"].count == 2

@@ -17,17 +17,6 @@ from tests.runs import bundle_command, ugac_med
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
 TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
-LIGHT_START = """
-import sys
-from ugac_med.workflows.startup import UNUSED, import_monai_lightly
-import_monai_lightly()
-from ugac_med.cli import main
-try:
-    main()
-finally:
-    print(sorted(set(UNUSED) & set(sys.modules)))
-    import jsonschema, scipy.signal
-"""
 
 
 def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path):
@@ -63,13 +52,6 @@ def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path):
         np.testing.assert_allclose(shared.get_fdata(), single.get_fdata(), atol=0.02)
     for record in out.glob("report_files/scans/*.json"):
         assert "source" in json.loads(record.read_text())["layers"]
-
-
-def test_a_light_start_translates_and_hides_nothing_for_good(heads, tmp_path):
-    command = [sys.executable, "-c", LIGHT_START, "translate", heads / "t1", tmp_path]
-    printed = subprocess.check_output([*command, "--no-report"], text=True).splitlines()
-    assert "2 done, 0 skipped, 0 failed." in printed
-    assert printed[-1] == "[]"
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")

@@ -144,7 +144,7 @@ def write_outputs(
     warnings = [*draft.warnings, *result.warnings, *(unmet if absent else [])]
     try:
         for kind, volume in chosen.items():
-            place.medium.write(kind, volume, staged[kind], _description(kind), options.int16)
+            place.medium.write(kind, volume, staged[kind], description_of(kind), options.int16)
         if as_series and series:
             from ugac_med.io.dicom.writer import DerivedSeriesWriter  # highdicom is slow to import
 
@@ -278,7 +278,7 @@ def _stage_of(sidecar_path: Path) -> Path:
     return sidecar_path.with_name(f".{sidecar_path.name}{atomic.PARTIAL_SUFFIX}")
 
 
-def _description(kind: str) -> str:
+def description_of(kind: str) -> str:
     if kind == "source":
         return f"{OUTPUT_MARK} source, as read"
     return f"{OUTPUT_MARK} {kind}: synthetic, for research only"

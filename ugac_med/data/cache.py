@@ -1,9 +1,9 @@
-"""Named arrays on disk, which are either read once or mapped for each use."""
+"""Named arrays on disk, which are mapped for each use."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,65 +12,50 @@ import numpy as np
 from ugac_med.errors import UserError
 from ugac_med.io.atomic import atomic_folder, remove
 
-FORMAT = 1
+FORMAT = 2
 ABOUT = "about.json"
 
 Item = TypeVar("Item")
 
 
-class Entry(Mapping[str, np.ndarray]):
-    """Each look-up maps an array anew, unless the entry is held in memory.
+@dataclass(frozen=True)
+class Entry:
+    """A map that stayed open would keep a file handle, and every page that it ever touched."""
 
-    A map that stayed open would keep a file handle, and every page that it ever touched.
-    """
-
-    def __init__(self, folder: Path) -> None:
-        self.about: dict[str, Any] = json.loads((folder / ABOUT).read_bytes())
-        self.nbytes = 0
-        self._held: dict[str, np.ndarray] = {}
-        self._maps: dict[str, Callable[[], np.ndarray]] = {}
-        for name in self.about["arrays"]:
-            array = np.load(folder / f"{name}.npy", mmap_mode="r")
-            layout = (array.dtype, "c", array.offset, array.shape)
-            self._maps[name] = partial(np.memmap, str(array.filename), *layout)
-            self.nbytes += array.nbytes
-
-    def hold(self) -> None:
-        self._held = self._held or {name: array.copy() for name, array in self.items()}
+    folder: Path
+    about: dict[str, Any]
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._held[name] if self._held else np.asarray(self._maps[name]())
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._maps)
-
-    def __len__(self) -> int:
-        return len(self._maps)
+        return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="c"))
 
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder of entries. Of these, `memory` bytes may be held in memory."""
-
     folder: Path
-    memory: float
 
-    def put(self, key: str, arrays: Mapping[str, np.ndarray], **about: Any) -> Entry:
+    def put(self, key: str, arrays: Mapping[str, np.ndarray], **about: Any) -> None:
         remove(self.folder / key)
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        about |= {"format": FORMAT, "arrays": {k: zlib.crc32(v.data) for k, v in arrays.items()}}
         with atomic_folder(self.folder / key) as folder:
             for name, array in arrays.items():
-                np.save(folder / f"{name}.npy", np.ascontiguousarray(array))
-            about |= {"format": FORMAT, "arrays": list(arrays)}
+                with (folder / f"{name}.npy").open("wb") as file:
+                    # np.save would lose the cause of a failed write, such as a full disk.
+                    header = np.lib.format.header_data_from_array_1_0(array)
+                    np.lib.format.write_array_header_1_0(file, header)
+                    file.write(array.data)
             (folder / ABOUT).write_text(json.dumps(about), encoding="ascii")
-        return Entry(self.folder / key)
 
     def get(self, key: str) -> Entry | None:
-        """None if it is missing, cut short or of another format."""
+        """None if it is missing, damaged or of a later format."""
+        folder = self.folder / key
         try:
-            entry = Entry(self.folder / key)
+            entry = Entry(folder, upgrade(json.loads((folder / ABOUT).read_bytes())))
+            sums = entry.about["arrays"]
+            whole = all(sums[name] in (None, zlib.crc32(entry[name].data)) for name in sums)
         except (OSError, ValueError, EOFError, KeyError):
             return None
-        return entry if entry.about.get("format") == FORMAT else None
+        return entry if whole and entry.about["format"] == FORMAT else None
 
     def require(self, key: str) -> Entry:
         if (entry := self.get(key)) is None:
@@ -80,17 +65,17 @@ class Cache:
             )
         return entry
 
-    def hold_what_fits(self, entries: Iterable[Entry]) -> None:
-        room = self.memory
-        for entry in entries:
-            room -= entry.nbytes
-            if room >= 0:
-                entry.hold()
-
     def keep_only(self, keys: Collection[str]) -> None:
         for path in list(self.folder.glob("*")):
             if path.name not in keys:
                 remove(path)
+
+
+def upgrade(about: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no checksums. Its anchors are kept, and its scans are prepared again."""
+    if about["format"] == 1 and "heads" in about:
+        return about | {"format": 2, "arrays": dict.fromkeys(about["arrays"])}
+    return about if about["format"] > 1 else about | {"arrays": {}}
 
 
 class OnDemand(Sequence[Item]):

@@ -1,104 +1,132 @@
-"""Random patches of the training heads."""
+"""Random patches for all directions, cut from a bank in one gather."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from monai.transforms import Randomizable, Transform
 from torch import Tensor
-from torch.nn import functional
 
-from ugac_med.data.cohort import Head
+from ugac_med.data.bank import Bank
+from ugac_med.data.sample import CENTRE_STRIDE
+from ugac_med.direction import Direction
 
 SMALLEST_PATCH = 16
 
 
-class Example(NamedTuple):
-    """A head, and maybe its anchor: the other contrast on its grid, NaN where it is unknown."""
-
-    head: Head
-    anchor: np.ndarray | None = None
-
-
 class Patches(NamedTuple):
-    """`source` is (B, 2·reach + 1, H, W); `anchor` is (B, 1, H, W), for the middle slice."""
+    """One direction's part of a batch.
 
+    Attributes:
+        source: (B, planes, H, W), as the generator reads it.
+        target: (B, 1, H, W), or None in a direction without targets.
+        weight: of each pixel of the target. It is 0 where the target is unknown.
+        teaches_errors: (B, 1, 1, 1), 1 where α and β learn from the target.
+        simulated: then it takes no round trip, and no discriminator takes it for real.
+    """
+
+    direction: Direction
     source: Tensor
-    anchor: Tensor
+    target: Tensor | None = None
+    weight: Tensor | None = None
+    teaches_errors: Tensor | float = 1.0
+    simulated: bool = False
 
 
-class RandomPatches(Randomizable, Transform):
+@dataclass(frozen=True)
+class RandomPatches:
     """Axial patches centred inside the head, half of them mirrored left to right.
 
+    It draws on PyTorch's generator, on the bank's device.
+
     Args:
-        count: patches from each domain in a step.
+        count: patches for each domain in a step. The directions share them evenly.
         size: their width and height in pixels.
         zoom_share: the share that shows a wider field, shrunk to `size`. An anchor's error in
             position shrinks with it, so these patches teach sharp edges.
         zoom_range: how many times wider that field is.
-        gain: a patch and its anchor get one gain, whose logarithm lies within ± this. Two scans of
+        gain: a patch and its target get one gain, whose logarithm lies within ± this. Two scans of
             one person share the coil's uneven gain, which another person's anchor cannot teach.
     """
 
-    def __init__(
-        self,
-        count: int,
-        size: int,
-        zoom_share: float,
-        zoom_range: Sequence[float],
-        gain: float = 0.0,
-    ) -> None:
-        if count < 1 or size < SMALLEST_PATCH:
+    count: int
+    size: int
+    zoom_share: float
+    zoom_range: Sequence[float]
+    gain: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.count < 1 or self.size < SMALLEST_PATCH:
             raise ValueError(f"count must be at least 1, and size at least {SMALLEST_PATCH}")
-        self.count, self.size = count, size
-        self.zoom_share, self.zoom_range = zoom_share, zoom_range
-        self.gain = gain
+        if len(self.zoom_range) != 2 or not 0 < self.zoom_range[0] <= self.zoom_range[1]:
+            raise ValueError("zoom_range is two positive numbers, the lower one first")
 
-    def __call__(self, examples: Sequence[Example], reach: int = 0) -> Patches:
-        """`reach` is the number of slices to take on each side of the middle one."""
-        chosen = self.R.randint(len(examples), size=self.count)
-        batch = torch.cat([self._patch(examples[index], reach) for index in chosen])
-        return Patches(batch[:, :-1].contiguous(), batch[:, -1:].contiguous())
+    def rows(self, directions: Sequence[Direction]) -> int:
+        """Of each direction."""
+        domains = {direction.target for direction in directions}
+        return max(1, round(self.count * len(domains) / len(directions)))
 
-    def _patch(self, example: Example, reach: int) -> Tensor:
-        patch = self._cut(example, reach)
-        if patch.shape[-1] != self.size:
-            patch = functional.interpolate(patch, self.size, mode="bilinear")
-        patch *= float(np.exp(self.R.uniform(-self.gain, self.gain)))
-        return patch.flip(-1) if self.R.rand() < 0.5 else patch
-
-    def _draw_side(self) -> int:
+    def __call__(self, bank: Bank) -> list[Patches]:
+        rows, device = self.rows(bank.directions), bank.device
+        direction = torch.arange(rows * len(bank.directions), device=device) // rows
+        pick, zoomed, zoom, mirrored, gain = torch.rand(5, len(direction), device=device)
+        chosen = torch.searchsorted(bank.edges, direction + pick.double(), right=True)
         least, most = self.zoom_range
-        zoom = self.R.uniform(least, most) if self.R.rand() < self.zoom_share else 1
-        return round(self.size * zoom)
+        zoom = torch.where(zoomed < self.zoom_share, least + (most - least) * zoom, 1.0)
+        side = (self.size * zoom).round()
+        depth, top, left = self._corners(bank, chosen, side)
 
-    def _cut(self, example: Example, reach: int) -> Tensor:
-        """(1, planes + 1, side, side): the source, and then the anchor."""
-        head, anchor = example
-        z, y, x = head.centres[self.R.randint(len(head.centres))]
-        side = self._draw_side()
-        top, left = (centre - side // 2 + self.R.randint(4) for centre in (y, x))
-        depths = np.arange(z - reach, z + reach + 1).clip(0, len(head.slices) - 1)
-        planes = [head.slices[depth] for depth in depths]
-        patch = torch.zeros(1, len(planes) + 1, side, side)  # beyond the scan lies air
-        if anchor is None:
-            patch[:, -1] = torch.nan
-        else:
-            planes.append(anchor[z])
-        for channel, plane in zip(patch[0], planes, strict=False):
-            part = torch.from_numpy(plane[max(top, 0) : top + side, max(left, 0) : left + side])
-            channel[max(-top, 0) :, max(-left, 0) :][: len(part), : part.shape[1]] = part
-        return patch
+        offsets = (torch.arange(self.size, device=device) + 0.5) * side[:, None] / self.size - 0.5
+        across = torch.where(mirrored[:, None] < 0.5, offsets.flip(1), offsets)
+        slices, height, width = bank.shapes[chosen, :, None].unbind(1)
+        y, y_share = self._taps(top[:, None] + offsets, height)
+        x, x_share = self._taps(left[:, None] + across, width)
+        z = (depth[:, None] + bank.steps[chosen]).clamp_min(0).minimum(slices - 1)
+        starts = bank.starts[chosen] + z * height * width
+        # (B, planes, 2, H, 2, W): the four voxels around each pixel.
+        lines = starts[..., None, None] + (y * width[..., None])[:, None]
+        values = bank.take(lines[..., None, None] + x[:, None, None, None]).float()
+        y_share = y_share * torch.exp(self.gain * (2 * gain - 1)).view(-1, 1, 1)
+        values = (values * y_share[:, None, :, :, None, None]).sum(2)
+        values = (values * x_share[:, None, None]).sum(3)
+
+        known = values.isfinite().all(dim=1, keepdim=True) * bank.weights[chosen].view(-1, 1, 1, 1)
+        teaches = bank.teaches_errors[chosen].view(-1, 1, 1, 1)
+        parts = (each.split(rows) for each in (values.nan_to_num(), known, teaches))
+        return [
+            Patches(
+                d,
+                planes[:, : bank.planes[d]],
+                *((planes[:, -1:], *rest) if bank.has_target[d] else ()),
+            )
+            for d, planes, *rest in zip(bank.directions, *parts, strict=True)
+        ]
+
+    def _corners(self, bank: Bank, chosen: Tensor, side: Tensor) -> tuple[Tensor, ...]:
+        """The slice, the top and the left of each patch."""
+        pick = (torch.rand_like(side).double() * bank.centre_counts[chosen]).long()
+        depth, *centre = bank.centres[bank.first_centres[chosen] + pick].unbind(1)
+        return depth, *(c + torch.randint_like(c, CENTRE_STRIDE) - side // 2 for c in centre)
+
+    def _taps(self, positions: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, 2, size): the voxels on both sides of each position, and their shares in it."""
+        below = positions.floor()
+        indices = torch.stack([below, positions.ceil()], dim=1).long()
+        shares = torch.stack([1 - (positions - below), positions - below], dim=1)
+        return self._inside(indices, shares, length[..., None])
+
+    def _inside(self, indices: Tensor, shares: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        inside = indices.clamp_min(0).minimum(length - 1)
+        return inside, shares * (inside == indices)  # beyond the scan lies air
 
 
 class RandomCrops(RandomPatches):
-    """Patches from anywhere in a picture, with all its colours. A small one is mirrored to fit."""
+    """Patches from anywhere in a picture. A small one is mirrored to fit."""
 
-    def _cut(self, example: Example, reach: int) -> Tensor:
-        pixels, side = example.head.slices, self._draw_side()
-        top, left = (self.R.randint(max(length - side, 0) + 1) for length in pixels.shape[1:])
-        part = pixels[:, top : top + side, left : left + side]
-        part = np.pad(part, [(0, 0), *((0, side - n) for n in part.shape[1:])], "symmetric")
-        no_anchor = torch.full((1, side, side), torch.nan)
-        return torch.cat([torch.from_numpy(part).float(), no_anchor])[None]
+    def _corners(self, bank: Bank, chosen: Tensor, side: Tensor) -> tuple[Tensor, ...]:
+        room = (bank.shapes[chosen, 1:] - side[:, None]).clamp_min(0) + 1
+        return torch.zeros_like(chosen), *(torch.rand_like(room) * room).floor().unbind(1)
+
+    def _inside(self, indices: Tensor, shares: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
+        folded = indices % (2 * length)
+        return folded.minimum(2 * length - 1 - folded), shares

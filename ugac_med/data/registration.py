@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from nibabel.affines import from_matvec
 
-from ugac_med.data.cohort import Head
+from ugac_med.data.sample import Sample
 from ugac_med.volume import Volume
 
 AFFINE_SAMPLES = 6000
@@ -56,14 +56,14 @@ def shrink(image: sitk.Image, spacing_mm: float) -> sitk.Image:
     return sitk.BinShrink(image, factors)
 
 
-def warp(moving: Head, fixed: Head, transform: sitk.Transform) -> np.ndarray:
+def warp(moving: Sample, fixed: Sample, transform: sitk.Transform) -> np.ndarray:
     """`moving` on the grid of `fixed`, as float16, and NaN where it does not reach."""
     image, grid = as_image(moving.slices, moving.spacing), as_image(fixed.slices, fixed.spacing)
     warped = sitk.Resample(image, grid, transform, sitk.sitkLinear, np.nan)
     return sitk.GetArrayFromImage(warped).astype(np.float16)
 
 
-def register_affine(fixed: Head, moving: Head, seed: int) -> sitk.AffineTransform:
+def register_affine(fixed: Sample, moving: Sample, seed: int) -> sitk.AffineTransform:
     """Across contrasts, by mutual information. Raises RegistrationError."""
     if min(len(fixed.slices), len(moving.slices)) < MIN_SLICES:
         raise RegistrationError(f"a scan has fewer than {MIN_SLICES} axial slices")
@@ -172,7 +172,7 @@ def _resample(image: sitk.Image, grid: sitk.Image, transform: sitk.Transform) ->
 
 
 def _best_start(
-    fixed: Head, moving: Head, images: Sequence[sitk.Image], seed: int
+    fixed: Sample, moving: Sample, images: Sequence[sitk.Image], seed: int
 ) -> sitk.Similarity3DTransform:
     """Centre on centre, at the height that fits best: the scans may cover different parts."""
     start, end = (head.centres.mean(axis=0)[::-1] * head.spacing for head in (fixed, moving))
@@ -231,7 +231,7 @@ def _maximise_information(
 
 
 def _check_plausible(
-    affine: sitk.AffineTransform, fixed: Head, moving: Head, grid: sitk.Image
+    affine: sitk.AffineTransform, fixed: Sample, moving: Sample, grid: sitk.Image
 ) -> None:
     left, stretches, right = np.linalg.svd(np.reshape(affine.GetMatrix(), (3, 3)))
     if max(stretches[0], 1 / stretches[-1]) > MAX_STRETCH:

@@ -3,21 +3,23 @@
 import glob
 import logging
 import os
+import re
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
-from ugac_med.io import packed
+from ugac_med.io import bids, packed
 from ugac_med.io.contrast import choose, concern, modality_of
 from ugac_med.io.discovery import find_scans_among
+from ugac_med.io.people import People
 from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import absolute
 from ugac_med.volume import Volume
@@ -27,6 +29,9 @@ logger = logging.getLogger(__name__)
 SIMULATED_HEADS = 8
 SIMULATED_PAIRS = 2
 PEOPLE_PER_PAIR = 4  # max_pairs holds out no more than one in so many
+
+MOST_HELD_OUT = 4
+BIDS_SUBJECT = re.compile(r"\bsub-[A-Za-z0-9+]+")
 
 Item = TypeVar("Item")
 
@@ -49,10 +54,17 @@ class Source:
 
 @dataclass
 class Sources:
-    """By domain: the training scans, and the validation scans in the order of their subjects."""
+    """By domain: the unpaired scans, and the validation scans in the order of their subjects.
+
+    Attributes:
+        paired: by person, and then by domain.
+        held_out: likewise, those who are kept out of the training to judge it.
+    """
 
     training: dict[str, list[Source]] = field(default_factory=dict)
     validation: dict[str, list[Source]] = field(default_factory=dict)
+    paired: dict[str, dict[str, Source]] = field(default_factory=dict)
+    held_out: dict[str, dict[str, Source]] = field(default_factory=dict)
     intensity: dict[str, BaseModel | None] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     simulated: bool = False
@@ -64,6 +76,16 @@ class Sources:
         if self.pictures:
             return "pictures"
         return "simulated" if self.simulated else "".join(self.training)
+
+    def hold_out(self, share: float) -> None:
+        """Of three people or more, at least one, with all their visits."""
+        people = defaultdict(list)
+        for name in self.paired:
+            people[match[0] if (match := BIDS_SUBJECT.search(name)) else name].append(name)
+        if share and len(people) >= 3 and not any(self.validation.values()):
+            count = min(max(1, round(share * len(people))), MOST_HELD_OUT)
+            names = [name for visits in _spread(list(people.values()), count) for name in visits]
+            self.held_out = {name: self.paired.pop(name) for name in names}
 
 
 def simulated_sources() -> Sources:
@@ -87,18 +109,36 @@ def find_sources(spec: DataSpec) -> Sources:
         raise UserError(f"There is no folder {spec.root}. Give the scans' folder as --dataset_dir.")
     search = _Search(spec)
     excluded = {name: set(search.matches(name, "exclude")) for name in spec.domains}
-    pairs = search.pairs(
-        {name: search.scans(name, "validation", excluded[name]) for name in excluded}
-    )
-    held_out = {file for pair in pairs.values() for scan in pair for file in scan.files}
+    validated = [name for name, domain in spec.domains.items() if domain.validation]
+    pairs = search.pairs({d: search.scans(d, "validation", excluded[d]) for d in validated})
+    held_out = {file for pair in pairs.values() for scan in pair.values() for file in scan.files}
     # File names alone, the default, may well repeat for different people in different folders.
     people = pairs.keys() if "subject" in spec.model_fields_set else ()
     sources = Sources()
-    for index, (name, domain) in enumerate(spec.domains.items()):
+    paired = {d: search.scans(d, "pairs", excluded[d] | held_out, people) for d in spec.domains}
+    alone = defaultdict(list)
+    for person in search.people(paired):
+        (domain_name, first), *others = person.items()
+        if others:
+            sources.paired[search.source(first).name] = {
+                d: search.source(s) for d, s in person.items()
+            }
+        else:
+            logger.info("%s has no partner, so it serves unpaired.", search.source(first).name)
+            alone[domain_name].append(first)
+    if any(paired.values()) and not sources.paired:
+        search.problems.append(
+            f"There is no pair in {spec.root}. One person's scans must share a name, a BIDS "
+            "session or a DICOM study."
+        )
+    for name, domain in spec.domains.items():
         scans = search.scans(name, "include", excluded[name] | held_out, people)
+        scans += [scan for scan in alone[name] if scan.path not in {s.path for s in scans}]
         scans = _spread(scans, domain.max_scans or len(scans))
         sources.training[name] = list(map(search.source, scans))
-        sources.validation[name] = [search.source(pair[index]) for pair in pairs.values()]
+        sources.validation[name] = [
+            search.source(pair[name]) for pair in pairs.values() if name in pair
+        ]
         sources.intensity[name] = domain.intensity
     sources.problems = list(dict.fromkeys(search.problems))  # two patterns may meet one fault
     return sources
@@ -165,7 +205,7 @@ class _Search:
             )
         return scans
 
-    def pairs(self, scans: dict[str, list[Scan]]) -> dict[str, tuple[Scan, Scan]]:
+    def pairs(self, scans: dict[str, list[Scan]]) -> dict[str, dict[str, Scan]]:
         """The pairs to hold out, by subject."""
         found: dict[str, dict[str, list[Scan]]] = defaultdict(lambda: {name: [] for name in scans})
         for domain, candidates in scans.items():
@@ -178,9 +218,8 @@ class _Search:
                     )
         pairs = {}
         for subject in sorted(found):
-            first, second = found[subject].values()
-            if len(first) == len(second) == 1:
-                pairs[subject] = first[0], second[0]
+            if all(len(own) == 1 for own in found[subject].values()):
+                pairs[subject] = {name: own[0] for name, own in found[subject].items()}
             elif not self.spec.max_pairs:
                 counts = " and ".join(f"{len(own)} {name}" for name, own in found[subject].items())
                 self.problems.append(
@@ -197,6 +236,33 @@ class _Search:
                 PEOPLE_PER_PAIR,
             )
         return {subject: pairs[subject] for subject in chosen}
+
+    def people(self, scans: dict[str, list[Scan]]) -> Iterator[dict[str, Scan]]:
+        """Each person's scans. Where nothing else ties them, the spec's own `subject` may."""
+        ties, taken = People(self.root, scans, trust_folders=True), set()
+
+        def partners(scan: Scan, domain: str, wanted: str) -> list[Any]:
+            subject = self._subject(scan) if "subject" in self.spec.model_fields_set else ""
+            by_subject = (
+                other for other in scans[wanted] if subject and self._subject(other) == subject
+            )
+            is_bids = bool(bids.split_name(scan.name))  # there, other sessions are no partners
+            return ties.partners(scan, domain, wanted) or ([] if is_bids else list(by_subject))
+
+        for domain, own in scans.items():
+            for scan in (scan for scan in own if id(scan) not in taken):
+                person = {domain: scan}
+                for other in (name for name in scans if name != domain):
+                    found = partners(scan, domain, other)
+                    if len(found) > 1 or any(id(each) in taken for each in found):
+                        self.problems.append(
+                            f"{self._name(scan)} and {self._name(found[-1])} make no clear pair: "
+                            "that person has several scans of one contrast. Keep one of each."
+                        )
+                    elif found:
+                        person[other] = found[0]
+                taken |= set(map(id, person.values()))
+                yield person
 
     def source(self, scan: Scan) -> Source:
         return Source.of(self._name(scan), scan)

@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from ugac_med.errors import UserError
+from ugac_med.io import bids
 from ugac_med.validation import describe
 
 FORMAT = 1
@@ -53,12 +54,19 @@ class Intensity(_Section):
 
 
 class DomainSpec(_Section):
-    include: Patterns = Field(min_length=1)
+    include: Patterns = []
+    pairs: Patterns = []
     exclude: Patterns = []
     select: Literal["contrast", "all"] = "contrast"
     intensity: Intensity | None = None
     validation: Patterns = []
     max_scans: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_scans(self) -> Self:
+        if not (self.include or self.pairs):
+            raise ValueError("it needs scans: give a pattern in include, or in pairs")
+        return self
 
 
 class DataSpec(_Section):
@@ -75,7 +83,8 @@ class DataSpec(_Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_format(cls, content: Any) -> Any:
+    def upgrade(cls, content: Any) -> Any:
+        """There has been one format so far."""
         if not isinstance(content, dict):
             raise ValueError("it must hold the keys format and domains, each as key: value")
         version = str(content.get("format"))
@@ -85,22 +94,33 @@ class DataSpec(_Section):
 
     @model_validator(mode="after")
     def _check_domains(self) -> Self:
-        if len(self.domains) != 2:
-            raise ValueError(f"domains must name two, not {len(self.domains)}")
-        for name in self.domains:
-            if not re.fullmatch("[A-Za-z0-9]+", name):
-                raise ValueError(f"the domain name {name!r} must be letters and digits alone")
-        if len({bool(domain.validation) for domain in self.domains.values()}) > 1:
-            raise ValueError("validation needs pairs: give it for both domains, or for neither")
+        check_domains(list(self.domains))
+        for key in ("validation", "pairs"):
+            if sum(bool(getattr(domain, key)) for domain in self.domains.values()) == 1:
+                raise ValueError(f"{key} needs pairs: give it for two domains or more, or for none")
         if self.max_pairs and not any(domain.validation for domain in self.domains.values()):
             raise ValueError("max_pairs chooses among the validation scans, but there are none")
         return self
 
 
-def folder_spec(root: Path, domains: list[str]) -> DataSpec:
-    """A folder with one subfolder for each domain."""
-    folders = {name: DomainSpec(include=[name]) for name in domains}
-    return DataSpec(format=FORMAT, root=root, domains=folders)
+def check_domains(names: list[str]) -> list[str]:
+    if len(set(names)) < max(2, len(names)):
+        raise ValueError(f"domains must name two or more, each once, not {len(names)}")
+    for name in names:
+        if not re.fullmatch("[A-Za-z0-9]+", name):
+            raise ValueError(f"the domain name {name!r} must be letters and digits alone")
+    return names
+
+
+def pattern_of(root: Path, domain: str) -> str:
+    """A folder has one subfolder for each domain, or is a BIDS tree."""
+    is_bids = not (root / domain).exists() and any(root.glob("sub-*/**/anat/"))
+    return f"sub-*/**/anat/sub-*_{bids.suffix_of(domain)}.nii*" if is_bids else domain
+
+
+def folder_spec(root: Path, domains: list[str], key: str = "include") -> DataSpec:
+    folders = {name: DomainSpec.model_validate({key: pattern_of(root, name)}) for name in domains}
+    return DataSpec.model_construct(format=FORMAT, root=root, domains=folders)
 
 
 def read_spec(path: Path, root: Path | None = None) -> DataSpec:

@@ -9,11 +9,9 @@ from ugac_med.errors import UserError
 from ugac_med.moved import current_name
 from ugac_med.store import tensor_file
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "checkpoint.pt"
 NAMES_SHOWN = 5
-# Settings that a checkpoint may be too old to have, with the value that does what was done then.
-LATER_SETTINGS = {"recipes.{recipe}.colour_start": 0}
 
 
 @dataclass
@@ -27,6 +25,8 @@ class Checkpoint:
         next_round: the index of the next registration in the recipe.
         round_step: the step at which the last one was made.
         anchors: for each pair, the round whose file it uses.
+        selection: with a model to start from, its scores and the best weights since.
+        first_format: in which the run was begun.
     """
 
     settings: dict[str, Any]
@@ -39,6 +39,8 @@ class Checkpoint:
     round_step: int = 0
     anchors: dict[int, int] = field(default_factory=dict)
     learner: dict[str, Any] = field(default_factory=dict)
+    selection: dict[str, Any] = field(default_factory=dict)
+    first_format: int = FORMAT
 
     def save(self, run: Path) -> None:
         tensor_file.save(vars(self), run / FILE_NAME, "checkpoint", FORMAT)
@@ -48,18 +50,14 @@ class Checkpoint:
         path = run / FILE_NAME
         if not path.exists():
             return None
-        checkpoint = cls(**tensor_file.load(path, "checkpoint", FORMAT))
-        for key, value in LATER_SETTINGS.items():
-            checkpoint.settings.setdefault(key.format_map(checkpoint.settings), value)
-        for key in checkpoint.settings:
-            if key.endswith("_target_"):
-                checkpoint.settings[key] = current_name(checkpoint.settings[key])
-        return checkpoint
+        return cls(**upgrade(tensor_file.load(path, "checkpoint", FORMAT)))
 
     def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:
+        # An older run has no say in the settings that came after it.
+        keys = self.settings.keys() | (settings.keys() if self.first_format == FORMAT else set())
         changes = [
             f"{key} was {self.settings.get(key)} and is now {settings.get(key)}"
-            for key in sorted(self.settings.keys() | settings.keys())
+            for key in sorted(keys)
             if self.settings.get(key) != settings.get(key)
         ]
         _refuse("settings", changes, run)
@@ -70,6 +68,19 @@ class Checkpoint:
             if digest != self.digests.get(name):
                 changes.append(f"{name} {'has changed' if name in self.digests else 'is new'}")
         _refuse("data", changes, run)
+
+
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    if content.pop("format") == 1:
+        old = content["settings"]
+        old.pop("optimizer.lr", None)  # it was recorded, but never used
+        # As was done before these were settings.
+        later = {
+            f"recipes.{old['recipe']}.{k}": v for k, v in (("colour_start", 0), ("shared", False))
+        }
+        renamed = {k: current_name(v) for k, v in old.items() if k.endswith("_target_")}
+        content |= {"settings": later | old | renamed, "first_format": 1}
+    return content
 
 
 def _refuse(what: str, changes: list[str], run: Path) -> None:

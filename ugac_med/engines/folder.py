@@ -17,7 +17,7 @@ from ugac_med.data.cache import Cache
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.errors import UserError
 from ugac_med.io.atomic import remove, remove_partial_files
-from ugac_med.store.model_file import FILE_NAME
+from ugac_med.store.model_file import FILE_NAME, Model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ CACHE = "ugac-cache"  # no name that a user's own folder would have, since it is
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Scans and anchors may each hold half of `memory` bytes."""
+    """`memory` is how many bytes of scans and targets may be held on the device."""
 
     path: Path
     settings: dict[str, Any]
@@ -45,11 +45,22 @@ class RunFolder:
 
     def scans(self, preprocessing: object) -> Cache:
         made_by = json.dumps([__version__, preprocessing]).encode()
-        return Cache(self.path / CACHE / hashlib.sha256(made_by).hexdigest()[:16], self.memory / 2)
+        return Cache(self.path / CACHE / hashlib.sha256(made_by).hexdigest()[:16])
 
     @property
     def anchors(self) -> Cache:
-        return Cache(self.path / CACHE / "anchors", self.memory / 2)
+        return Cache(self.path / CACHE / "anchors")
+
+    @property
+    def pairs(self) -> Cache:
+        return Cache(self.path / CACHE / "pairs")
+
+    def has_whole_model(self) -> bool:
+        try:
+            return Model.load(self.path / FILE_NAME).training.get("finished", True)
+        except UserError as error:
+            logger.warning("%s It is made again from the checkpoint.", error)
+            return False
 
     def checkpoint(self, digests: dict[str, str]) -> Checkpoint:
         """The one to resume from, or a new one."""
@@ -63,6 +74,7 @@ class RunFolder:
                 )
             elif self.ranks.first:
                 remove(self.anchors.folder)
+                remove(self.pairs.folder)
         if checkpoint and not checkpoint.finished:
             logger.info("The run in %s is resuming from step %d.", self.path, checkpoint.step)
         return checkpoint or Checkpoint(self.settings, digests)

@@ -11,16 +11,17 @@ from torch.optim import Optimizer
 
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
+from ugac_med.direction import Direction
 from ugac_med.engines.objective import Objective, Outcome
-from ugac_med.networks.discriminator import least_squares
+from ugac_med.losses.terms import least_squares
+from ugac_med.networks.generators import Generators
 
-DIRECTIONS = ((0, 1), (1, 0))
 WARM_UP_STEPS = 30
 FINAL_RATE = 0.02  # of the recipe's learning rate
 
 
 class Learner:
-    """Generator i reads domain i, and discriminator i judges it.
+    """A generator for each direction, and a discriminator for each domain.
 
     Attributes:
         averaged: the generators with a moving average of their weights. These make the model.
@@ -28,64 +29,72 @@ class Learner:
 
     def __init__(
         self,
-        generator: Callable[[], nn.Module],
-        discriminator: Callable[[], nn.Module],
+        generators: Generators,
+        discriminators: nn.ModuleList,
         optimizer: Callable[..., Optimizer],
         objective: Objective,
         averaging: float,
         ranks: Ranks,
     ) -> None:
-        self.objective, self.averaging = objective, averaging
-        self.generators, self.discriminators = (
-            nn.ModuleList(objective.hardware.place(make()) for _ in range(2))
-            for make in (generator, discriminator)
-        )
-        self.averaged = deepcopy(self.generators).eval().requires_grad_(False)
-        self.generator_optimizer = optimizer(self.generators.parameters())
-        self.discriminator_optimizer = optimizer(self.discriminators.parameters())
-        self._generator_pass = ranks.averaging_gradients(self.generators, self._translate)
-        self._discriminator_pass = ranks.averaging_gradients(
-            self.discriminators, self.discriminator_losses
-        )
+        self.objective, self.averaging, hardware = objective, averaging, objective.hardware
+        self.generators, self.discriminators = generators, discriminators
+        for networks in (generators, discriminators):
+            hardware.place(networks).train()
+        self.averaged = deepcopy(generators).eval().requires_grad_(False)
+        self.generator_optimizer = optimizer(generators.parameters())
+        self.discriminator_optimizer = optimizer(discriminators.parameters())
+        self._rate, self._renewal = (torch.zeros((), device=hardware.device) for _ in range(2))
+        self._generator_pass = ranks.averaging_gradients(generators, objective)
+        self._discriminator_pass = ranks.averaging_gradients(discriminators, self.judging_losses)
 
-    def step(
-        self, batch: Sequence[Patches], number: int, progress: float
-    ) -> list[dict[str, Tensor]]:
-        """Update the generators, then the discriminators. Gives the figures of each direction."""
-        recipe = self.objective.recipe
-        round_trip = recipe.has_round_trip(number, progress)
-        self._set_learning_rate(number, progress)
+    def schedule(self, number: int, progress: float) -> None:
+        """Before each step. What changes from one to the next lies in tensors."""
+        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+        warmth = min(1, (number + 1) / WARM_UP_STEPS)
+        self._rate.fill_(self.objective.recipe.learning_rate * decay * warmth)
+        for optimizer in (self.generator_optimizer, self.discriminator_optimizer):
+            for group in optimizer.param_groups:
+                group["lr"] = self._rate
+        # The memory grows with the run, so that a short one is not held back by its start.
+        self._renewal.fill_(1 - min(self.averaging, number / (number + 10)))
 
+    def step(self, batch: Sequence[Patches], opened: bool) -> dict[str, Tensor]:
+        """Update the generators, then the discriminators. Gives the figures to log.
+
+        It reads no value, and makes the same calls each time, so a CUDA graph can replay it.
+        """
         self.discriminators.requires_grad_(False)
-        total, outcomes = self._generator_pass(batch, round_trip)
+        total, outcomes = self._generator_pass(batch, self.generators, self.discriminators, opened)
         _update(self.generator_optimizer, total)
-        self._average(number)
+        self._average()
 
-        figures = [{k: loss.detach() for k, loss in each.losses.items()} for each in outcomes]
-        if round_trip:
+        if judged := [outcome for outcome in outcomes if "scores" in outcome.values]:
             self.discriminators.requires_grad_(True)
-            real = [outcome.source for outcome in outcomes]
-            losses = self._discriminator_pass(real, [o.translation.detach() for o in outcomes])
+            losses = self._discriminator_pass(
+                [outcome.patches.direction for outcome in judged],
+                [outcome.values["source"] for outcome in judged],
+                [outcome.values["translation"].detach() for outcome in judged],
+            )
             _update(self.discriminator_optimizer, losses.sum())
-            for direction, loss in zip(figures, losses.detach(), strict=True):
-                direction["discriminator"] = loss
+            for outcome in judged:
+                domain = self.objective.domains.index(outcome.patches.direction.target)
+                outcome.losses["discriminator"] = losses[domain]
+        return {"loss": total.detach()} | {k: v for o in outcomes for k, v in _figures(o).items()}
 
-        if recipe.uncertainty:
-            for direction, outcome in zip(figures, outcomes, strict=True):
-                direction["mean_scale"] = outcome.errors.scale.detach().mean()
-                direction["mean_shape"] = outcome.errors.shape.detach().mean()
-        return figures
-
-    def discriminator_losses(
-        self, real: Sequence[Tensor], translations: Sequence[Tensor]
+    def judging_losses(
+        self,
+        directions: Sequence[Direction],
+        sources: Sequence[Tensor],
+        translations: Sequence[Tensor],
     ) -> Tensor:
-        """Of each direction. Both arguments are in the order of the source domains."""
+        """Of each domain's discriminator. The sources are its real images."""
         losses = []
-        for source, target in DIRECTIONS:
-            images = torch.cat([real[target], translations[source]])
-            with self.objective.hardware.autocast():
-                true, fake = self.discriminators[target](images).chunk(2)
-            losses.append((least_squares(true, real=True) + least_squares(fake, real=False)) / 2)
+        for domain in self.objective.domains:
+            real = [s for d, s in zip(directions, sources, strict=True) if d.sources[0] == domain]
+            fake = [t for d, t in zip(directions, translations, strict=True) if d.target == domain]
+            scores = self.objective.judge(self.discriminators, domain, torch.cat(real + fake))
+            true, false = scores.tensor_split([sum(map(len, real))])
+            losses.append((least_squares(true, real=True) + least_squares(false, real=False)) / 2)
         return torch.stack(losses)
 
     def is_finite(self) -> bool:
@@ -100,18 +109,6 @@ class Learner:
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
 
-    def _translate(
-        self, batch: Sequence[Patches], round_trip: bool
-    ) -> tuple[Tensor, list[Outcome]]:
-        outcomes = []
-        for source, target in DIRECTIONS:
-            there, back = self.generators[source], self.generators[target]
-            judge = self.discriminators[target]
-            outcomes.append(
-                self.objective(batch[source], there, back, judge, round_trip=round_trip)
-            )
-        return torch.stack([self.objective.total(each.losses) for each in outcomes]).sum(), outcomes
-
     def _parts(self) -> dict[str, nn.Module | Optimizer]:
         return {
             "generators": self.generators,
@@ -121,21 +118,23 @@ class Learner:
             "discriminator_optimizer": self.discriminator_optimizer,
         }
 
-    def _set_learning_rate(self, number: int, progress: float) -> None:
-        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-        rate = self.objective.recipe.learning_rate * decay * min(1, (number + 1) / WARM_UP_STEPS)
-        for optimizer in (self.generator_optimizer, self.discriminator_optimizer):
-            for group in optimizer.param_groups:
-                group["lr"] = rate
-
     @torch.no_grad()
-    def _average(self, number: int) -> None:
-        # The memory grows with the run, so that a short one is not held back by its random start.
-        decay = min(self.averaging, number / (number + 10))
-        averaged, current = list(self.averaged.parameters()), list(self.generators.parameters())
-        torch._foreach_lerp_(averaged, current, 1 - decay)  # type: ignore[arg-type]
-        for kept, buffer in zip(self.averaged.buffers(), self.generators.buffers(), strict=True):
-            kept.copy_(buffer)
+    def _average(self) -> None:
+        for kept, new in zip(self.averaged.parameters(), self.generators.parameters(), strict=True):
+            kept.lerp_(new, self._renewal)
+        for old, buffer in zip(self.averaged.buffers(), self.generators.buffers(), strict=True):
+            old.copy_(buffer)
+
+
+def _figures(outcome: Outcome) -> dict[str, Tensor]:
+    figures = dict(outcome.losses)
+    if errors := outcome.values.get("errors"):
+        figures |= {
+            "mean_scale": errors.scale.detach().mean(),
+            "mean_shape": errors.shape.detach().mean(),
+        }
+    group = f"{outcome.patches.direction}{'/simulated' * outcome.patches.simulated}"
+    return {f"{group}/{name}": value.detach() for name, value in figures.items()}
 
 
 def _update(optimizer: Optimizer, loss: Tensor) -> None:

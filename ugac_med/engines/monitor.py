@@ -1,7 +1,9 @@
 """What a training tells its user: losses, pictures, warnings and validation scores."""
 
 import logging
+import math
 from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -11,14 +13,18 @@ from torch import Tensor
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort
+from ugac_med.data.sample import Sample
+from ugac_med.direction import Direction
+from ugac_med.engines.selection import Scores, lesion_kept
 from ugac_med.engines.snapshot import save_grid
 from ugac_med.engines.watch import WARNINGS, PictureProbe, Probe
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.inference.translator import Translator
-from ugac_med.inferers.slices import SliceInferer
+from ugac_med.inferers.runner import Runner
 from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
 from ugac_med.tracking import Tracker
 from ugac_med.transforms.pictures import ScalePicture
@@ -27,24 +33,38 @@ logger = logging.getLogger(__name__)
 
 
 class Monitor:
+    """`failures` holds, by direction, the keys of WARNINGS that the last review found."""
+
     def __init__(
-        self, cohort: Cohort, model: Model, tracker: Tracker, hardware: Hardware, folder: Path
+        self,
+        cohort: Cohort,
+        model: Model,
+        directions: Sequence[Direction],
+        tracker: Tracker,
+        inferer: Callable,
+        hardware: Hardware,
+        folder: Path,
     ) -> None:
-        self.tracker, self.hardware, self.folder = tracker, hardware, folder
-        self.directions = model.directions
-        self.probes = [_probe(cohort, model, index) for index in (0, 1)]
+        self.cohort, self.directions, self.tracker, self.folder = (
+            cohort,
+            directions,
+            tracker,
+            folder,
+        )
+        self.inferer, self.hardware = inferer, hardware
+        self.probes = {d: _probe(cohort, model, d) for d in directions if len(d.sources) == 1}
         try:
-            self.pairs = [_pairs(cohort, model, index) for index in (0, 1)]
+            self.pairs = {direction: _pairs(cohort, model, direction) for direction in directions}
         except ScanError as error:
             raise UserError(f"A validation pair cannot be used: {error}") from error
+        self.failures: dict[str, list[str]] = {}
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
         self._steps, self._waiting, self._working = 0, 0.0, 0.0
 
-    def record(self, figures: list[dict[str, Tensor]], waiting: float, working: float) -> None:
+    def record(self, figures: Mapping[str, Tensor], waiting: float, working: float) -> None:
         """A step's figures, and its seconds of waiting for data and of computing."""
-        for direction, values in zip(self.directions, figures, strict=True):
-            for name, value in values.items():
-                self._figures[f"{direction}/{name}"].append(value)
+        for name, value in figures.items():
+            self._figures[name].append(value)
         self._steps += 1
         self._waiting += waiting
         self._working += working
@@ -60,52 +80,86 @@ class Monitor:
         self._figures.clear()
         self._steps, self._waiting, self._working = 0, 0.0, 0.0
 
-    def review(self, model: Model, step: int, *, judge: bool) -> None:
-        """Picture and score a model, and if `judge` is set, warn of failures."""
+    def picture(self, model: Model, step: int, *, judge: bool) -> None:
+        """If `judge` is set, it also warns of failures."""
         rows = {}
-        for index, (direction, probe) in enumerate(zip(self.directions, self.probes, strict=True)):
-            outputs = probe.outputs(self.hardware.place(model.network(index)), self.hardware)
-            rows[direction] = _row(probe, outputs, model)
+        for direction, probe in self.probes.items():
+            outputs = probe.outputs(self._runner(model, direction))
+            rows[str(direction)] = _row(probe, outputs, model)
             if judge:
-                self._warn(direction, probe.failures(outputs[:, 0].numpy()), step)
-            if self.pairs[index]:
-                self._validate(model, direction, self.pairs[index], step)
+                self._warn(str(direction), probe.failures(outputs[:-2].flatten(0, 1).numpy()), step)
         path = self.folder / f"step_{step:07d}.png"
         save_grid(rows, f"step {step}" + (", simulated heads" if model.simulated else ""), path)
         self.tracker.artifact(path, "pictures")
 
+    def score(self, model: Model, step: int) -> Scores:
+        """Of each learnt direction that has weights: on the held-out people, and on a lesion."""
+        found = {}
+        for direction in (each for each in self.directions if str(each) in model.weights):
+            means = self._validate(model, direction, step) if self.pairs[direction] else {}
+            if not model.for_pictures:
+                means |= lesion_kept(
+                    self._runner(model, direction), self._unseen(model, direction), direction
+                )
+            self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
+            found[str(direction)] = {
+                name: float(v) for name, v in means.items() if math.isfinite(v)
+            }
+        return found
+
+    def _validate(self, model: Model, direction: Direction, step: int) -> dict[str, float]:
+        translate = Translator(model, str(direction), self.hardware, self.inferer).translate_volume
+        rows = [scores(pair, translate(*scans).volumes) for pair, scans in self.pairs[direction]]
+        means = {name: fmean(row[name] for row in rows) for name in rows[0]}
+        shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
+        logger.info("%s at step %d: %s", direction, step, shown)
+        return means
+
+    def _unseen(self, model: Model, direction: Direction) -> Sample:
+        """A scan of the first source: a held-out person's, if there is one."""
+        domain = direction.sources[0]
+        for person in self.cohort.validation:
+            if domain in person:
+                preprocessing = build_preprocessing(model.preprocessing[domain])
+                return Sample.of_head("", preprocessing.prepare(person[domain]))
+        return self.cohort.samples(domain)[0]
+
+    def _runner(self, model: Model, direction: Direction) -> Runner:
+        return Runner(
+            self.hardware.place(model.network(str(direction))), self.inferer, self.hardware
+        )
+
     def _warn(self, direction: str, failures: list[str], step: int) -> None:
+        self.failures[direction] = failures
         for failure in failures:
             logger.warning("%s at step %d: %s.", direction, step, WARNINGS[failure])
             self.tracker.tag(f"warning/{direction}/{failure}", f"step {step}: {WARNINGS[failure]}")
         flags = {f"watch/{direction}/{name}": float(name in failures) for name in WARNINGS}
         self.tracker.metrics(flags, step)
 
-    def _validate(self, model: Model, direction: str, pairs: list[Pair], step: int) -> None:
-        translator = Translator(model, direction, self.hardware, SliceInferer())
-        rows = [scores(pair, translator.translate_volume(pair.source).volumes) for pair in pairs]
-        means = {name: fmean(row[name] for row in rows) for name in rows[0]}
-        self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
-        shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
-        logger.info("%s at step %d: %s", direction, step, shown)
+
+def _pairs(cohort: Cohort, model: Model, direction: Direction) -> list[tuple[Pair, list]]:
+    """Each with the scans to translate."""
+    sources, target = direction
+    window = model.intensity(target).window
+    return [
+        (Pair.of(person[sources[0]], person[target], target, window), [person[d] for d in sources])
+        for person in cohort.validation
+        if person.keys() >= {*sources, target}
+    ]
 
 
-def _pairs(cohort: Cohort, model: Model, index: int) -> list[Pair]:
-    domain, window = model.domains[1 - index], model.intensity(1 - index).window
-    return [Pair.of(pair[index], pair[1 - index], domain, window) for pair in cohort.pairs]
-
-
-def _probe(cohort: Cohort, model: Model, index: int) -> Probe | PictureProbe:
-    own, other = cohort.heads[index], cohort.heads[1 - index]
-    source, target = model.intensity(index), model.intensity(1 - index)
+def _probe(cohort: Cohort, model: Model, direction: Direction) -> Probe | PictureProbe:
+    domains = direction.sources[0], direction.target
+    (own, other), (source, target) = map(cohort.samples, domains), map(model.intensity, domains)
     if isinstance(source, ScalePicture) and isinstance(target, ScalePicture):
         return PictureProbe.of(own, other, source, target)
     return Probe.of(own[0], other[0])
 
 
 def _row(probe: Probe | PictureProbe, outputs: Tensor, model: Model) -> dict[str, np.ndarray]:
-    _, scale, shape = outputs[len(outputs) // 2]
-    source, translation = probe.shown(outputs[:, 0].numpy())
+    scale, shape = outputs[-2:, outputs.shape[1] // 2]
+    source, translation = probe.shown(outputs[:-2].flatten(0, 1).numpy())
     row = {"input": source, "translation": translation}
     if model.uncertainty:
         sigma = GeneralizedGaussian(scale, shape).sigma

@@ -1,106 +1,113 @@
 """What the generators minimise."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.data.patches import Patches
+from ugac_med.engines.augmenter import Augmenter
 from ugac_med.engines.recipe import Recipe
-from ugac_med.inferers.slices import neighbours_of
 from ugac_med.losses.distribution import GeneralizedGaussian
-from ugac_med.losses.terms import level_loss, mean_where
-from ugac_med.networks.discriminator import least_squares
-
-# Air has a tiny α, which would give its residuals most of the gradient.
-LEAST_RELATIVE_SCALE = 0.5
+from ugac_med.losses.weighted import Term
+from ugac_med.networks.generators import Generators
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`losses` are unweighted, and named as in the recipe."""
+class Outcome(NamedTuple):
+    """Of one direction's patches: the inputs of the losses, and the losses before weighting."""
 
-    source: Tensor
-    translation: Tensor
-    errors: GeneralizedGaussian
+    patches: Patches
+    values: dict[str, Any]
     losses: dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Objective:
+    """`domains` gives the order of the discriminators."""
+
     recipe: Recipe
-    augment: Callable[[Tensor], Tensor]
-    structure_loss: Callable[[Tensor, Tensor], Tensor]
-    sharpness_loss: Callable[[Tensor, Tensor, Tensor], Tensor]
+    terms: Sequence[Term]
+    augment: Augmenter
+    domains: Sequence[str]
     hardware: Hardware
 
     def __call__(
         self,
-        patches: Patches,
-        there: nn.Module,
-        back: nn.Module,
-        discriminator: nn.Module,
-        *,
-        round_trip: bool,
-    ) -> Outcome:
-        """One direction: `there` translates the patches, and `back` brings them home."""
-        translations, scales, shapes = self._generate(there, self.augment(patches.source))
-        channels = getattr(there, "channels", 1)
-        source, translation = _middle(patches.source, channels), _middle(translations, channels)
-        errors = GeneralizedGaussian(_middle(scales), _middle(shapes))
-        losses = {}
-        if round_trip:
-            losses["cycle"] = self._cycle_loss(source, translations, back)
-            with self.hardware.autocast():
-                losses["adversarial"] = least_squares(discriminator(translation), real=True)
-            # Not earlier: a copy satisfies it too, and would win before the contrast is learnt.
-            if self.recipe.structure:
-                losses["structure"] = self.structure_loss(translation, source)
-        if self.recipe.anchored:
-            known, anchor = patches.anchor.isfinite().float(), patches.anchor.nan_to_num()
-            residual = translation - anchor
-            losses["anchor"] = mean_where(residual.abs(), known)
-            losses["level"] = level_loss(residual * known)
-            if self.recipe.uncertainty:
-                # Detached, or the image would give up wherever α is large.
-                losses["error"] = mean_where(errors.loss(residual.detach()), known)
-            if self.recipe.sharpness and round_trip:
-                losses["sharpness"] = self.sharpness_loss(translation, anchor, known)
-        return Outcome(source, translation, errors, losses)
-
-    def total(self, losses: dict[str, Tensor]) -> Tensor:
-        return torch.stack([getattr(self.recipe, k) * loss for k, loss in losses.items()]).sum()
-
-    def _cycle_loss(self, source: Tensor, translations: Tensor, back: nn.Module) -> Tensor:
-        if self.recipe.cycle_noise:  # drowns any faint pattern that could carry the source
-            sigma = self.recipe.cycle_noise * torch.rand_like(translations[:, :1, :1, :1])
-            translations = translations + sigma * torch.randn_like(translations)
-        returned, scale, shape = self._generate(back, translations)
-        residual = returned - source
-        if not self.recipe.uncertainty:
-            return residual.abs().mean()
-        if not self.recipe.anchored:
-            return GeneralizedGaussian(scale, shape).loss(residual).mean()
-        # Here α and β belong to the translation. The round trip borrows their pattern, at the size
-        # of its own residual, and is multiplied by that size to keep the gradient of an L1 loss.
-        size = residual.detach().abs().mean()
-        pattern = (scale / scale.mean()).detach().clamp_min(LEAST_RELATIVE_SCALE)
-        return size * GeneralizedGaussian(size * pattern, shape.detach()).loss(residual).mean()
-
-    def _generate(self, generator: nn.Module, stack: Tensor) -> tuple[Tensor, ...]:
-        """Image, α and β of each slice in (B, S, H, W) that has all its neighbours there.
-
-        For a picture, S is its colours.
-        """
-        channels = getattr(generator, "channels", 1)
-        windows = stack.unfold(1, 2 * neighbours_of(generator) + channels, 1).movedim(-1, 2)
+        batch: Sequence[Patches],
+        generators: Generators,
+        discriminators: nn.ModuleList,
+        opened: bool,
+    ) -> tuple[Tensor, list[Outcome]]:
+        """The weighted sum, over all directions. The round trips begin once it is `opened`."""
+        batch, inputs = zip(*map(self.augment, batch), strict=True)
         with self.hardware.autocast():
-            outputs = generator(windows.flatten(0, 1))
-        parts = outputs.float().unflatten(0, windows.shape[:2]).split((channels, 1, 1), dim=2)
-        return tuple(part.flatten(1, 2) for part in parts)
+            made = generators([patches.direction for patches in batch], inputs)
+        outcomes = [
+            Outcome(p, self._first_leg(p, own), {}) for p, own in zip(batch, made, strict=True)
+        ]
+        real = [outcome for outcome in outcomes if opened and not outcome.patches.simulated]
+        if real and self.needs("returned"):
+            self._return(real, generators, any(patches.target is not None for patches in batch))
+        for patches, values, _ in real if self.needs("scores") else ():
+            values["scores"] = self.judge(
+                discriminators, patches.direction.target, values["translation"]
+            )
+        weighted = []
+        for _, values, losses in outcomes:
+            for term in self.terms:
+                if (loss := term(values, opened)) is not None:
+                    losses[term.name] = loss
+                    weighted.append(loss * (term.weight or 0))
+        return torch.stack(weighted).sum(), outcomes
+
+    def needs(self, name: str) -> bool:
+        return any(name in term.inputs for term in self.terms)
+
+    def judge(self, discriminators: nn.ModuleList, domain: str, images: Tensor) -> Tensor:
+        with self.hardware.autocast():
+            scores = discriminators[self.domains.index(domain)](images)
+        return scores[-1] if isinstance(scores, list | tuple) else scores  # MONAI's give each layer
+
+    def _first_leg(self, patches: Patches, made: Tensor) -> dict[str, Any]:
+        translation, errors = self._parts(made)
+        planes, channels = _planes(patches), translation.shape[1]
+        source = patches.source.narrow(1, (planes - channels) // 2, channels)
+        values: dict[str, Any] = {"source": source, "translation": translation}
+        if errors:
+            values["errors"] = errors
+        if patches.target is not None and patches.weight is not None:
+            known = patches.weight > 0
+            # So a loss that takes no weight finds no error where the target is unknown.
+            values["target"] = torch.where(known, patches.target, translation.detach())
+            values |= {
+                "weight": patches.weight,
+                "error_weight": patches.weight * patches.teaches_errors,
+            }
+        return values
+
+    def _return(self, outcomes: list[Outcome], generators: Generators, has_targets: bool) -> None:
+        inputs = []
+        for patches, values, _ in outcomes:
+            image = values["translation"]
+            if self.recipe.cycle_noise:  # drowns any faint pattern that could carry the source
+                sigma = self.recipe.cycle_noise * torch.rand_like(image[:, :1, :1, :1])
+                image = image + sigma * torch.randn_like(image)
+            # The slice stands in for its own context, as it does in a stack of thick slices.
+            inputs.append(image.expand(-1, _planes(patches), -1, -1))
+        with self.hardware.autocast():
+            made = generators([outcome.patches.direction.back for outcome in outcomes], inputs)
+        for outcome, own in zip(outcomes, made, strict=True):
+            returned, errors = self._parts(own)
+            outcome.values.update(returned=returned, return_errors=errors, has_targets=has_targets)
+
+    def _parts(self, made: Tensor) -> tuple[Tensor, GeneralizedGaussian | None]:
+        image, scale, shape = made.split([made.shape[1] - 2, 1, 1], dim=1)
+        return image, GeneralizedGaussian(scale, shape) if self.recipe.uncertainty else None
 
 
-def _middle(stack: Tensor, channels: int = 1) -> Tensor:
-    return stack.narrow(1, (stack.shape[1] - channels) // 2, channels)
+def _planes(patches: Patches) -> int:
+    """Of each input."""
+    return patches.source.shape[1] // len(patches.direction.sources)

@@ -1,41 +1,49 @@
 """What the trust signals are on the training scans, for later scans to be held against."""
 
 import math
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
-from torch import nn
 
 from ugac_med.compute.hardware import Hardware
-from ugac_med.data.cohort import Cohort, Head
+from ugac_med.data.bank import Example
+from ugac_med.data.cache import OnDemand
+from ugac_med.data.cohort import Cohort
+from ugac_med.direction import Direction
 from ugac_med.inference import trust
-from ugac_med.inference.picture_translator import picture_signals
-from ugac_med.inferers.slices import SliceInferer
-from ugac_med.inferers.tiles import TileInferer, middle_of
+from ugac_med.inference.picture_translator import translator_class
 from ugac_med.store.model_file import Model
+from ugac_med.targets.pairs import Pairs
 
-MOST_HEADS = 40  # of each domain
+MOST_SAMPLES = 40  # for each direction
 
 
-def signals_seen(model: Model, cohort: Cohort, hardware: Hardware) -> list[trust.Signals]:
-    networks = [hardware.place(model.network(index)) for index in (0, 1)]
-    measure = _of_picture if model.for_pictures else _of_scan
-    seen = []
-    for index, heads in enumerate(cohort.heads):
-        greatest = trust.greatest(
-            measure(head, networks[index], networks[1 - index], hardware)
-            for head in heads[:: math.ceil(len(heads) / MOST_HEADS)]
+def signals_seen(
+    model: Model,
+    directions: Sequence[Direction],
+    cohort: Cohort,
+    pairs: Pairs,
+    inferer: Callable,
+    hardware: Hardware,
+) -> dict[str, trust.Signals]:
+    """A direction that has learnt from simulations alone gets none."""
+    seen = {}
+    for direction in directions:
+        translator = translator_class(model)(model, str(direction), hardware, inferer)
+        unpaired = cohort.samples(direction.sources[0]) if len(direction.sources) == 1 else ()
+        paired = (
+            pairs.examples(direction)
+            if not unpaired or cohort.unpaired[direction.sources[0]]
+            else ()
         )
-        if not model.uncertainty:
-            del greatest["sigma"]
-        seen.append(greatest)
+        measured = []
+        for examples in filter(None, (OnDemand(Example, unpaired), paired)):
+            for sample, others, *_ in examples[:: math.ceil(len(examples) / MOST_SAMPLES)]:
+                voxels = torch.from_numpy(np.stack([*sample.voxels, *others])).float().nan_to_num()
+                measured.append(translator.signals(voxels, sample.spacing[2]))
+        if measured:
+            seen[str(direction)] = trust.greatest(measured)
+            if not model.uncertainty:
+                del seen[str(direction)]["sigma"]
     return seen
-
-
-def _of_scan(head: Head, there: nn.Module, back: nn.Module, hardware: Hardware) -> trust.Signals:
-    slices = torch.from_numpy(head.slices).float()
-    return trust.measure(slices, head.mask, head.spacing[2], there, back, SliceInferer(), hardware)
-
-
-def _of_picture(head: Head, there: nn.Module, back: nn.Module, hardware: Hardware) -> trust.Signals:
-    middle = middle_of(torch.from_numpy(head.slices))
-    return picture_signals(middle, TileInferer()(middle, there, hardware), back, hardware)

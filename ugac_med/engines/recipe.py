@@ -13,6 +13,9 @@ from pydantic import (
     model_validator,
 )
 
+from ugac_med.errors import UserError
+
+LOSSES = ("cycle", "adversarial", "anchor", "level", "error", "structure", "sharpness")
 Progress = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -21,16 +24,18 @@ class Recipe(BaseModel):
 
     Attributes:
         uncertainty: false fixes α = β = 1, which makes the cycle loss CycleGAN's L1.
-        anchor: L1 against the anchor.
-        error: L_αβ of the residual against the anchor, which trains α and β.
+        anchor: L1 against the target, be it an anchor, a true pair or a simulation.
+        error: L_αβ of the residual against the target, which trains α and β.
         cycle_noise: the greatest σ of the noise between the two legs of a round trip.
-        cycle_from: until then, only the anchors teach. That is the opening.
+        cycle_from: until then, only the targets teach. That is the opening.
         opening_steps: the opening, and the registrations in it, are fitted into as many steps if
             that is shorter.
         registrations: when anchors are made. The first are affine, the later ones deformable.
         steps_between_registrations: the least. The generators must learn enough to guide the next.
         colour_start: for pictures, the steps in which the generators learn a linear map of colours
             before the training. With 0 they start from random weights.
+        shared: whether new generators have one backbone for all directions.
+        lesion_weight: of a lesion that is painted into a patch and its target. With 0, none is.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -50,6 +55,13 @@ class Recipe(BaseModel):
     registrations: tuple[Progress, ...] = ()
     steps_between_registrations: PositiveInt = 300
     colour_start: NonNegativeInt = 0
+    shared: bool = False
+    lesion_weight: NonNegativeFloat = 0
+
+    def weight_of(self, loss: str) -> float:
+        if loss not in LOSSES:
+            raise UserError(f"The loss {loss} needs a weight, which no recipe has for it.")
+        return getattr(self, loss)
 
     @property
     def anchored(self) -> bool:
@@ -64,11 +76,11 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _check_anchors(self) -> Self:
-        if not self.anchored:
-            if self.anchor or self.level or self.error or self.sharpness or self.cycle_from:
-                raise ValueError("the losses on anchors, and cycle_from, need registrations")
-        elif self.registrations[0] or list(self.registrations) != sorted(set(self.registrations)):
+        has_targets = self.anchor or self.level or self.error or self.sharpness
+        if self.cycle_from and not has_targets:
+            raise ValueError("with cycle_from, a loss on the targets must teach until then")
+        if self.anchored and list(self.registrations) != sorted({0, *self.registrations}):
             raise ValueError("registrations must start at 0 and rise")
-        elif self.uncertainty and not self.error:
+        if (self.anchored or has_targets) and self.uncertainty and not self.error:
             raise ValueError("with error at 0, α and β stay untrained: set uncertainty to false")
         return self

@@ -1,257 +1,172 @@
-"""The training loop: when to register, step, report and save."""
+"""The training loop, as a MONAI trainer: when to register, step, review and save."""
 
+import logging
 import signal
-import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from itertools import count
-from pathlib import Path
+from typing import Any
 
-import numpy as np
 import torch
 from ignite.engine import Engine, Events
 from monai.engines import Trainer
-from torch import Tensor
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
-from ugac_med.data.cache import OnDemand
-from ugac_med.data.cohort import Cohort
-from ugac_med.data.patches import Example, Patches, RandomPatches
-from ugac_med.engines.budget import Budget
-from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.colour_start import start_from_colours
-from ugac_med.engines.learner import Learner
-from ugac_med.engines.monitor import Monitor
-from ugac_med.engines.ranges import signals_seen
+from ugac_med.engines.dataset import TrainingData
+from ugac_med.engines.method import Method
+from ugac_med.engines.plan import Options, Plan
+from ugac_med.engines.run import Run
 from ugac_med.errors import UserError
-from ugac_med.inferers.slices import SliceInferer, neighbours_of
 from ugac_med.progress import pace
-from ugac_med.store.model_file import FILE_NAME, Model
-from ugac_med.targets.anchors import Anchors
+
+logger = logging.getLogger(__name__)
 
 LOG_EVERY_STEPS = 50
-ROUND_SHARE = 0.12  # the most that one round may take of a budget in minutes
-JUDGE_FROM = 0.25  # earlier than this, every training looks like a failure
 BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
 
 
-@dataclass(frozen=True)
-class Run:
-    """A training's folder and plan. `model` is what it writes, but for the weights."""
-
-    folder: Path
-    seed: int
-    budget: Budget
-    model: Model
-    checkpoint_seconds: float
-    reviews: int
-    ranks: Ranks
-
-
 class UgacTrainer(Trainer):
-    """One endless epoch of step numbers, which ends with the budget.
+    """The budget says how long it trains. An epoch is the stretch from one review to the next.
 
-    A step's random numbers follow from the seed and its number, so a resumed run repeats nothing.
-    The ranks go in step, and only the first has a monitor and writes.
+    A step's output is a list of one dict: `loss`, and each figure by its name in MLflow.
+    While it runs, `network` holds the generators, and `optimizer` is theirs.
+
+    Args:
+        settings: the config as written, for the checkpoint and MLflow.
+        options: the fields of `Options`.
     """
 
     def __init__(
         self,
-        run: Run,
-        checkpoint: Checkpoint,
-        learner: Learner,
-        cohort: Cohort,
-        patches: RandomPatches,
-        anchors: Anchors,
-        monitor: Monitor | None,
+        max_epochs: int,
+        dataset: TrainingData,
+        method: Method,
+        inferer: Callable,
+        settings: dict[str, Any],
+        train_handlers: Sequence | None = None,
+        **options: Any,
     ) -> None:
-        self.hardware, self.recipe = learner.objective.hardware, learner.objective.recipe
-        steps = count(checkpoint.step)
-        super().__init__(self.hardware.device, 1, steps, epoch_length=sys.maxsize, decollate=False)
+        if not isinstance(dataset, TrainingData):
+            raise UserError(
+                "train::dataset must be a TrainingData. Say where its scans are instead."
+            )
+        chosen = Options(reviews=max_epochs, **options)
+        hardware = Hardware.choose(chosen.device, chosen.precision)
+        super().__init__(hardware.device, chosen.reviews, count(), decollate=False)
         self.logger.disabled = True  # Ignite would repeat each error that passes through it
-        self.plan, self.budget, self.checkpoint, self.cohort = run, run.budget, checkpoint, cohort
-        self.learner, self.patches, self.anchors, self.monitor = learner, patches, anchors, monitor
-        self.examples: list[Sequence[Example]] = [OnDemand(Example, h) for h in cohort.heads]
-        if checkpoint.learner:
-            learner.load_state_dict(checkpoint.learner)
-        elif self.recipe.colour_start:
-            with _explaining_full_gpu(patches):
-                start_from_colours(learner, self.examples, patches, run.seed, run.ranks)
-        if checkpoint.anchors:
-            self.examples = anchors.examples(checkpoint.anchors)
-        self._seen: list[dict[str, float]] = []
-        self._saved_at = time.monotonic()
+        self.plan = Plan(chosen, dataset, method, inferer, settings, hardware)
         self._interrupted = threading.Event()
-        self._agree()
-        self._reviews_done = int(self.progress * run.reviews)
         self.add_event_handler(Events.ITERATION_STARTED, self._renew_anchors_if_due)
         self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._review)
+        self._register_handlers(train_handlers or ())
 
-    def run(self) -> None:  # type: ignore[override]
-        """Raises KeyboardInterrupt, after saving, if it was asked to stop."""
-        self._bar = tqdm(
-            desc="Training",
-            total=1.0,
-            initial=self.progress,
-            bar_format=BAR_FORMAT,
-            smoothing=0,
-            **pace(),
-        )
+    def run(self, started: float | None = None) -> None:  # type: ignore[override]
+        """Train, or resume. Raises KeyboardInterrupt, after saving, if it was asked to stop.
+
+        `started` is when the budget began, on the monotonic clock.
+        """
+        with (
+            Ranks.join() as ranks,
+            logging_redirect_tqdm(),
+            _explaining_full_gpu(self.plan.method.patches.count),
+            self.plan.open(ranks, started or time.monotonic()) as run,
+        ):
+            if run:
+                self._train(run)
+
+    def _train(self, run: Run) -> None:
+        self._run, learner = run, run.learner
+        self.network, self.optimizer = learner.generators, learner.generator_optimizer
+        self._agree()
+        self.state.iteration, self.state.epoch = run.checkpoint.step, self._epochs_due()
+        bar = {"bar_format": BAR_FORMAT, "smoothing": 0, **pace()}
+        self._bar = tqdm(desc="Training", total=1.0, initial=self.progress, **bar)
         with self._bar, _catching_stop_signals(self._interrupted):
-            self._save()
-            if self.progress < 1 or not self.checkpoint.step:
+            run.save()
+            if self.progress < 1 or not run.checkpoint.step:
                 super().run()
-            self._finish()
+            if self._stop and self.progress < 1:
+                logger.info(
+                    "Saved at step %d. The same command again resumes.", run.checkpoint.step
+                )
+                raise KeyboardInterrupt
+            run.finish()
 
-    def _iteration(self, engine: Engine, number: int) -> dict[str, Tensor]:  # type: ignore[override]
-        started = time.perf_counter()
-        progress = self.progress
-        entropy = [self.plan.seed, number, self.plan.ranks.rank]
-        seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-        torch.manual_seed(seed)
-        self.patches.set_random_state(seed)
-        # A round trip needs the neighbours of the neighbours.
-        legs = 2 if self.recipe.has_round_trip(number, progress) else 1
-        reach = legs * neighbours_of(self.learner.generators[0])
-        batch = [
-            Patches(*map(self.hardware.send, self.patches(examples, reach)))
-            for examples in self.examples
-        ]
-        drawn = time.perf_counter()
-        with _explaining_full_gpu(self.patches):
-            figures = self.learner.step(batch, number, progress)
-        if self.monitor:
-            self.monitor.record(figures, drawn - started, time.perf_counter() - drawn)
-        self.checkpoint.step = number + 1
-        return figures[0]
+    def _iteration(self, engine: Engine, _: int) -> list[dict]:  # type: ignore[override]
+        return [{}] if self._stop and self.should_terminate else [self._run.step(self.progress)]
 
     def _agree(self) -> None:
         """Each rank has a clock and signals of its own, but all must take the same turns."""
-        self.progress, self._stop, self._save_due = self.plan.ranks.greatest(
-            self.budget.progress(self.checkpoint.step),
-            self._interrupted.is_set(),
-            time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds,
+        run = self._run
+        self.progress, self._stop, self._save_due = run.folder.ranks.greatest(
+            run.budget.progress(run.checkpoint.step), self._interrupted.is_set(), self._is_stale()
         )
+
+    def _is_stale(self) -> bool:
+        return time.monotonic() - self._run.saved_at >= self.plan.options.checkpoint_seconds
+
+    def _epochs_due(self) -> int:
+        return min(int(self.progress * self.state.max_epochs), self.state.max_epochs - 1)
+
+    def _renew_anchors_if_due(self) -> None:
+        run = self._run
+        if (number := run.round_due(self.progress)) is None:
+            return
+
+        def go_on() -> bool:
+            if self._is_stale():
+                run.save()  # for the time spent
+            return not self._interrupted.is_set()
+
+        made = run.register(number, go_on)
+        self._agree()
+        if self._stop:  # then the round is not done
+            run.save()
+            self.terminate()
+        else:
+            run.adopt(number, made)
 
     def _after_step(self) -> None:
         self._agree()
-        step, progress = self.checkpoint.step, self.progress
+        run, step = self._run, self._run.checkpoint.step
         self._bar.set_postfix_str(f"step {step}", refresh=False)
-        self._bar.update(min(progress, 1.0) - self._bar.n)
+        self._bar.update(min(self.progress, 1.0) - self._bar.n)
         if step % LOG_EVERY_STEPS == 0:
-            self._check_finite()
-            if self.monitor:
-                self.monitor.log_means(step)
-        if progress >= 1:
+            run.check_finite()
+            if run.monitor:
+                run.monitor.log_means(step)
+        if self.progress >= 1 or self._epochs_due() >= self.state.epoch:
+            self.terminate_epoch()
+        elif self._stop:
+            run.save()
             self.terminate()
-            return
-        if (due := int(progress * self.plan.reviews)) > self._reviews_done:
-            self._reviews_done = due
-            if step >= LOG_EVERY_STEPS:
-                self._review()
-        self._save_if_due()
-
-    def _renew_anchors_if_due(self) -> None:
-        state, recipe = self.checkpoint, self.recipe
-        now = recipe.moment(state.step, self.progress)
-        due = sum(moment <= now for moment in recipe.registrations)
-        if due <= state.next_round:
-            return
-        if state.next_round and state.step - state.round_step < recipe.steps_between_registrations:
-            return
-        number = due - 1 if state.next_round else 0
-        self._save()  # the round's files belong to these very weights
-        deadline = time.monotonic() + ROUND_SHARE * self.budget.seconds
-
-        def go_on() -> bool:
-            if time.monotonic() - self._saved_at >= self.plan.checkpoint_seconds:
-                self._save()  # for the time spent
-            in_time = time.monotonic() < deadline and self.budget.progress(state.step) < 1
-            return in_time and not self._interrupted.is_set()
-
-        self.examples.clear()  # makes room for the round
-        made = self.anchors.register(number, self._translate, go_on)
-        self._agree()
-        self._save_if_due()  # if it was stopped, the round is not done
-        state.anchors |= made
-        state.next_round, state.round_step = number + 1, state.step
-        self.examples = self.anchors.examples(state.anchors)
-        self._save()
-        if self.plan.ranks.first:
-            self.anchors.remove_all_but(state.anchors)
-
-    def _translate(self, domain: int, slices: Tensor, which: Tensor) -> Tensor:
-        network = self.learner.averaged[domain]
-        return SliceInferer()(slices, network, self.hardware, which)[:, 0]
+        elif self._save_due:
+            run.save()
 
     def _review(self) -> None:
-        """The training ends with one of these, so each tells the budget how long they take."""
-        started, model = time.monotonic(), self._model()
-        if not self.monitor:
-            return
-        self._save()  # with many validation pairs, a review outlasts the time between checkpoints
-        self.monitor.review(model, self.checkpoint.step, judge=self.progress >= JUDGE_FROM)
-        self._seen = signals_seen(model, self.cohort, self.hardware)
-        self.budget.reserve = 1 + time.monotonic() - started
-
-    def _finish(self) -> None:
-        self._check_finite()
-        if not self.monitor:
-            return
-        self.monitor.log_means(self.checkpoint.step)
-        self._review()
-        self.checkpoint.finished, self.checkpoint.anchors = True, {}
-        self._save()
-        self.monitor.tracker.artifact(self.plan.folder / FILE_NAME)
-
-    def _save_if_due(self) -> None:
-        if self._stop or self._save_due:
-            self._save()
-        if self._stop:
-            raise KeyboardInterrupt
-
-    def _save(self) -> None:
-        self._check_finite()
-        state = self.checkpoint
-        if self.monitor:
-            if state.step:  # first, so that a finished checkpoint vouches for the model
-                self._model().save(self.plan.folder / FILE_NAME)
-            state.learner, state.elapsed = self.learner.state_dict(), self.budget.elapsed
-            state.run_id = self.monitor.tracker.run_id
-            state.save(self.plan.folder)
-        self._saved_at = time.monotonic()
-
-    def _model(self) -> Model:
-        self._check_finite()
-        weights = [
-            {name: value.to("cpu", copy=True) for name, value in network.state_dict().items()}
-            for network in self.learner.averaged
-        ]
-        state, model = self.checkpoint, self.plan.model
-        training = model.training | {"steps": state.step, "finished": state.finished}
-        seen = self._seen if state.finished else []
-        return replace(model, weights=weights, training=training, seen=seen)
-
-    def _check_finite(self) -> None:
-        if not self.learner.is_finite():
-            raise UserError(
-                f"The loss was no longer finite by step {self.checkpoint.step}. The last good "
-                f"weights are kept in {self.plan.folder}. Start a run with a lower learning_rate."
-            )
+        if self.progress >= 1:
+            self.terminate()
+        elif self._run.checkpoint.step >= LOG_EVERY_STEPS:
+            scores = self._run.review(self.progress)
+            self.state.metrics |= {f"{d}/{k}": v for d in scores for k, v in scores[d].items()}
+            self._run.save()  # with the best weights so far
+        self.state.epoch = max(self.state.epoch, self._epochs_due())
 
 
 @contextmanager
-def _explaining_full_gpu(patches: RandomPatches) -> Iterator[None]:
+def _explaining_full_gpu(patches: int) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
         raise UserError(
-            f"The GPU ran out of memory. Lower --patches::count (now {patches.count}) "
-            "or --patches::size, and start again with another --output_dir."
+            f"The GPU ran out of memory. Lower --patches::count (now {patches}), --patches::size "
+            "or --memory_gb, and start again with another --output_dir."
         ) from error
 
 

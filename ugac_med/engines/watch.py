@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import ndimage
-from torch import nn
 
-from ugac_med.compute.hardware import Hardware
-from ugac_med.data.cohort import Head
 from ugac_med.data.registration import RegistrationError, register_affine, single_threaded_itk, warp
-from ugac_med.inferers.slices import SliceInferer
-from ugac_med.inferers.tiles import TileInferer, middle_of
+from ugac_med.data.sample import Sample
+from ugac_med.inferers.runner import Runner
+from ugac_med.inferers.tiles import middle_of
 from ugac_med.transforms.head import inner_head
 from ugac_med.transforms.pictures import ScalePicture
 
@@ -35,13 +33,13 @@ WARNINGS = {
 class Probe:
     """Slices of a training head, and another person's scan of the target contrast on them."""
 
-    head: Head
+    head: Sample
     which: torch.Tensor
     reference: np.ndarray | None
     real_spread: float
 
     @classmethod
-    def of(cls, head: Head, partner: Head) -> "Probe":
+    def of(cls, head: Sample, partner: Sample) -> "Probe":
         which = (np.linspace(0.3, 0.8, SLICES) * len(head.slices)).astype(np.int64)
         try:
             with single_threaded_itk():
@@ -55,8 +53,8 @@ class Probe:
     def slices(self) -> np.ndarray:
         return self.head.slices[self.which.numpy()].astype(np.float32)
 
-    def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
-        return SliceInferer()(torch.from_numpy(self.head.slices), network, hardware, self.which)
+    def outputs(self, runner: Runner) -> torch.Tensor:
+        return runner.run(torch.from_numpy(self.head.voxels), self.head.spacing[2], self.which)
 
     def shown(self, translation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One slice of the input, and of the translation."""
@@ -83,9 +81,9 @@ class Probe:
 
 @dataclass(frozen=True)
 class PictureProbe:
-    """The middle of a training picture, with its colours as slices, and both domains' scales."""
+    """The middle of a training picture, as (3, H, W), and both domains' scales."""
 
-    slices: np.ndarray
+    colours: np.ndarray
     real_spread: float
     source: ScalePicture
     target: ScalePicture
@@ -93,21 +91,21 @@ class PictureProbe:
     @classmethod
     def of(
         cls,
-        pictures: Sequence[Head],
-        real: Sequence[Head],
+        pictures: Sequence[Sample],
+        real: Sequence[Sample],
         source: ScalePicture,
         target: ScalePicture,
     ) -> "PictureProbe":
         return cls(_liveliest(pictures), _spread(_liveliest(real)), source, target)
 
-    def outputs(self, network: nn.Module, hardware: Hardware) -> torch.Tensor:
-        return TileInferer()(torch.from_numpy(self.slices), network, hardware)
+    def outputs(self, runner: Runner) -> torch.Tensor:
+        return runner.run(torch.from_numpy(self.colours)[:, None], thickness_mm=1)
 
     def shown(self, translation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The input and the translation, as (H, W, 3) from 0 to 1."""
         source, target = (
             scale.in_own_units(np.moveaxis(colours, 0, -1)) / scale.white
-            for colours, scale in ((self.slices, self.source), (translation, self.target))
+            for colours, scale in ((self.colours, self.source), (translation, self.target))
         )
         return source, target
 
@@ -119,10 +117,12 @@ class PictureProbe:
         return ["copy"] if np.abs(after - before).mean() < COPY_DIFFERENCE * before.std() else []
 
 
-def _liveliest(pictures: Sequence[Head]) -> np.ndarray:
+def _liveliest(pictures: Sequence[Sample]) -> np.ndarray:
     """A tile of open sea would look like a collapse."""
     first = pictures[:PICTURES_TO_CHOOSE_FROM]
-    return max((middle_of(torch.from_numpy(each.slices)).numpy() for each in first), key=_spread)
+    return max(
+        (middle_of(torch.from_numpy(each.voxels[:, 0])).numpy() for each in first), key=_spread
+    )
 
 
 def _spread(colours: np.ndarray) -> float:

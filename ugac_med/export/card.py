@@ -6,10 +6,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ugac_med import shipped
+from ugac_med.direction import Direction
 from ugac_med.errors import UserError
 from ugac_med.export.tensors import Tensors
 from ugac_med.store.calibration import Correction
-from ugac_med.store.model_file import Model
+from ugac_med.store.model_file import SHIPPED_LICENCE, Model
 
 LOCAL_LINK = re.compile(r"!?\[([^\]]*)\]\((?!https?:|#)[^)]*\)")
 TEMPLATES = Environment(
@@ -24,14 +25,17 @@ TEMPLATES = Environment(
 def write_card(
     bundle: Path, model: Model, tensors: Tensors, correction: Correction | None, *, is_shipped: bool
 ) -> None:
-    """The shipped model has a card and a licence. Of any other, only its file is known."""
+    """The shipped model has a card, and a licence that its descendants inherit."""
     facts = {
         "model": model,
         "direction": model.directions[0],
+        "sources": Direction.parse(model.directions[0]).sources,
         "tensors": tensors,
         "correction": correction,
         "card": _shipped_card() if is_shipped else None,
-        "licence": _installed(shipped.WEIGHTS / "LICENSE.md") if is_shipped else None,
+        "licence": _installed(shipped.WEIGHTS / "LICENSE.md")
+        if SHIPPED_LICENCE in model.licences
+        else None,
     }
     for path in (bundle / "docs" / "README.md", bundle / "LICENSE"):
         path.parent.mkdir(exist_ok=True)

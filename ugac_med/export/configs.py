@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ugac_med import __version__, shipped
+from ugac_med.direction import Direction
 from ugac_med.export.tensors import Tensors
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.store import exported
@@ -31,6 +32,7 @@ def write_configs(
     metadata = _metadata(model, tensors) | ({} if is_shipped else OWN_MODEL)
     write_json(metadata | {exported.METADATA_KEY: record}, bundle / exported.METADATA)
     write_json(_inference(model), bundle / "configs" / "inference.json")
+    write_json(_training(model), bundle / "configs" / "train.json")
     shutil.copyfile(_template(model) / "logging.conf", bundle / "configs" / "logging.conf")
 
 
@@ -39,7 +41,8 @@ def _template(model: Model) -> Path:
 
 
 def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
-    source, target = model.domains
+    sources, target = Direction.parse(model.directions[0])
+    source = " and ".join(sources)
     installed = {name: version.partition("+")[0] for name, version in versions().items()}
     gives = f"the {target} image"
     if model.uncertainty:
@@ -48,7 +51,7 @@ def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
         "version": __version__,
         "changelog": {__version__: "Exported by ugac-med"},
         "name": f"ugac-med {source} to {target}",
-        "task": f"Unpaired translation from {source} to {target}",
+        "task": f"Translation from {source} to {target}",
         "description": f"A 2D generator that takes a {source} image and gives {gives}.",
         "monai_version": installed["monai"],
         "pytorch_version": installed["torch"],
@@ -63,10 +66,14 @@ def _metadata(model: Model, tensors: Tensors) -> dict[str, Any]:
 def _inference(model: Model) -> dict[str, Any]:
     config = read_json(_template(model) / "inference.json")
     return config | {
-        "bundle_root": ".",
         "model": f"$str(@bundle_root) + '/{exported.MODEL_FILE.as_posix()}'",
         "direction": model.directions[0],
-        "network_def": model.generator,
-        # An item that nothing refers to would be refused as a typing error.
-        "inference": config["inference"] | {"_requires_": "@network_def"},
+        "network_def": model.blueprint(model.directions[0]),
+        "initialize": ["$@trained.fill_if_possible(@network_def)"],
     }
+
+
+def _training(model: Model) -> dict[str, Any]:
+    """It adapts the bundle's model. `monai.bundle.load` looks for `network_def` in it."""
+    own = {key: _inference(model)[key] for key in ("bundle_root", "model", "network_def")}
+    return read_json(_template(model) / "train.json") | own

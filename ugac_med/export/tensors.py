@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ugac_med.inferers.slices import neighbours_of
-from ugac_med.networks.generator import CENTRE
+from ugac_med.direction import Direction
+from ugac_med.networks.generator import CENTRE, context_mm
 from ugac_med.store.model_file import Model
 
 INPUT_NAME, OUTPUT_NAME = "image", "pred"  # MONAI's checks look for these two
@@ -24,16 +24,22 @@ class Tensors:
     @classmethod
     def of(cls, model: Model) -> "Tensors":
         """For the model's first direction."""
-        source, target = model.domains
-        network = model.network(0)
-        reach, colours = neighbours_of(network), getattr(network, "channels", 1)
-        slices = [f"{source}, slice {step:+d}" for step in range(-reach, reach + 1)]
+        sources, target = Direction.parse(model.directions[0])
+        network = model.untrained(model.directions[0])
+        colours, unit = (
+            getattr(network, "channels", 1),
+            " mm" * bool(getattr(network, "context_mm", 0)),
+        )
+        places = context_mm(network)
+        slices = [f"{source}, slice {place:+g}{unit}" for source in sources for place in places]
         errors = ["scale (alpha) of the error", "shape (beta) of the error"]
         return cls(
-            inputs=slices if reach else _colours(source, colours),
+            inputs=slices
+            if len(places) > 1
+            else [c for name in sources for c in _colours(name, colours)],
             outputs=_colours(target, colours) + (errors if model.uncertainty else ["unused"] * 2),
-            input_scale=_scale(model, 0),
-            output_scale=_scale(model, 1),
+            input_scale="; ".join(dict.fromkeys(_scale(model, name) for name in sources)),
+            output_scale=_scale(model, target),
         )
 
     def data_format(self) -> dict[str, Any]:
@@ -48,7 +54,7 @@ def _colours(domain: str, count: int) -> list[str]:
     return [domain] if count == 1 else [f"{domain}, colour {index}" for index in range(count)]
 
 
-def _scale(model: Model, domain: int) -> str:
+def _scale(model: Model, domain: str) -> str:
     intensity = model.intensity(domain)
     if not intensity.window:
         return f"values are {intensity.units}"

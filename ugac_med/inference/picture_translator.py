@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ugac_med.batch.medium import Pictures
-from ugac_med.compute.hardware import Hardware
 from ugac_med.inference import trust
 from ugac_med.inference.translation import Translation
-from ugac_med.inference.translator import UNFINISHED, Translator
+from ugac_med.inference.translator import Translator
 from ugac_med.inferers.tiles import TileInferer, middle_of
 from ugac_med.io.pictures.picture import is_grey
 from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.store.model_file import Model
 from ugac_med.transforms.pictures import ScalePicture
-from ugac_med.transforms.preprocessing import Prepared
 from ugac_med.volume import Volume
 
 COLOUR_LOST = "It has colour, but the model was trained on grey pictures, so it was made grey."
@@ -29,8 +28,8 @@ class PictureTranslator(Translator):
 
     @property
     def source_scale(self) -> ScalePicture:
-        assert isinstance(self._preprocessing.intensity, ScalePicture)
-        return self._preprocessing.intensity
+        assert isinstance(self._preprocessing[0].intensity, ScalePicture)
+        return self._preprocessing[0].intensity
 
     @property
     def target_scale(self) -> ScalePicture:
@@ -42,7 +41,7 @@ class PictureTranslator(Translator):
         return Pictures(self.target_scale.bits, self.target_scale.grey)
 
     def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
-        result, scale = super().translate_volume(volume), self.source_scale
+        result, scale = super().translate_volume(volume, *others), self.source_scale
         if is_grey(volume.voxels) != scale.grey:
             note = COLOUR_LOST if scale.grey else NO_COLOUR
             result = replace(result, warnings=(*result.warnings, note))
@@ -50,20 +49,18 @@ class PictureTranslator(Translator):
             result = replace(result, warnings=(*result.warnings, TOO_BRIGHT), trust="review")
         return result
 
-    def _judge(self, prepared: Prepared, outputs: Tensor) -> trust.Verdict:
-        if self._seen is None:
-            return trust.Verdict(True, (UNFINISHED,))
-        middles = middle_of(prepared.slices), middle_of(outputs)
-        signals = picture_signals(*middles, self._back, self._hardware)
-        return trust.judge(signals, self._seen, self.source, noun="picture")
+    def signals(
+        self, voxels: Tensor, thickness: float, outputs: Tensor | None = None
+    ) -> trust.Signals:
+        """The mean round-trip error and σ, in the middle of the picture."""
+        colours = middle_of(voxels)
+        made = self._there.run(colours, thickness) if outputs is None else middle_of(outputs)
+        returned = self._back.run(made[:-2], thickness)[:-2]
+        return {
+            "round_trip": (returned - colours).abs().mean().item(),
+            "sigma": GeneralizedGaussian(made[-2], made[-1]).sigma.mean().item(),
+        }
 
 
-def picture_signals(
-    colours: Tensor, outputs: Tensor, back: nn.Module, hardware: Hardware
-) -> trust.Signals:
-    """The mean round-trip error and σ, of a prepared (3, H, W) picture and what it gave."""
-    returned = TileInferer()(outputs[:, 0], back, hardware)[:, 0]
-    return {
-        "round_trip": (returned - colours).abs().mean().item(),
-        "sigma": GeneralizedGaussian(outputs[0, 1], outputs[0, 2]).sigma.mean().item(),
-    }
+def translator_class(model: Model) -> type[Translator]:
+    return PictureTranslator if model.for_pictures else Translator

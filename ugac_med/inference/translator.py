@@ -1,31 +1,38 @@
-"""One scan in; the other contrast and its uncertainty out."""
+"""A person's scans in; another contrast and its uncertainty out."""
 
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
-import nibabel as nib
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.compute.hardware import Hardware
+from ugac_med.data.alignment import find_motion, onto
+from ugac_med.data.registration import RegistrationError
+from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError
 from ugac_med.inference import trust
 from ugac_med.inference.translation import Translation
 from ugac_med.inferers.epistemic import Epistemic
 from ugac_med.inferers.fusion import for_inference
-from ugac_med.inferers.slices import Inferer, SliceInferer
-from ugac_med.io.nifti import from_image
+from ugac_med.inferers.runner import Runner
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.io.images import as_volume
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.store.blueprint import build_preprocessing
-from ugac_med.store.calibration import Calibration, Correction
-from ugac_med.store.exported import sha256_of
-from ugac_med.store.model_file import SHIPPED, Model, locate
+from ugac_med.store.calibration import Correction
+from ugac_med.store.model_file import Model, digest_of
+from ugac_med.store.trained import Trained
 from ugac_med.store.versions import versions
 from ugac_med.transforms.head import head_mask
 from ugac_med.transforms.preprocessing import Prepared
 from ugac_med.volume import Volume
 
+MOST_UNCOVERED = 0.05  # of the first input's head, that a further input may miss without a warning
 SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."
 UNFINISHED = "The model's training has not finished, so nothing says how far to trust it."
 NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
@@ -35,40 +42,43 @@ class Translator:
     """One direction of a model. Make it with `Translator.load`."""
 
     for_pictures = False
-    default_inferer: Inferer = SliceInferer()
+    default_inferer: Callable = SliceInferer()
 
     def __init__(
         self,
         model: Model,
         direction: str,
         hardware: Hardware,
-        inferer: Inferer,
+        inferer: Callable | None = None,
         identity: dict[str, str] | None = None,
         correction: Correction | None = None,
         epistemic: int = 0,
+        network: nn.Module | None = None,
     ) -> None:
+        """`network` runs instead of the model's own generator. It is copied, and left as it is."""
         if model.for_pictures != self.for_pictures:
-            own, asked = ("pictures", "scans") if model.for_pictures else ("scans", "pictures")
-            raise UserError(f"The model was trained on {own}, but this needs one for {asked}.")
-        if direction not in model.directions:
-            choices = " or ".join(model.directions)
-            raise UserError(f"The model has no direction {direction}. Use {choices}.")
-        index = model.directions.index(direction)
-        self.direction = direction
-        self.source, self.target = model.domains[index], model.domains[1 - index]
-        self.sources = (self.source,)
-        self._model, self._hardware, self._inferer = model, hardware, inferer
-        self._identity = identity or {}
-        self._preprocessing = build_preprocessing(model.preprocessing[index])
-        self._output = model.intensity(1 - index)
-        self._network, self._back = (
-            for_inference(model.network(i), hardware) for i in (index, 1 - index)
-        )
-        self._seen = model.seen[index] if model.seen else None
-        self._correction = correction
-        self._epistemic = None
-        if epistemic:
-            self._epistemic = Epistemic(for_inference(model.network(index), hardware), epistemic)
+            asked = "scans" if model.for_pictures else "pictures"
+            raise UserError(
+                f"The model was trained on {model.medium}, but this needs one for {asked}."
+            )
+        stored = model.stored_as(direction)
+        self.direction, (self.sources, self.target) = direction, Direction.parse(direction)
+        self.source = self.sources[0]
+        self._read_order = [self.sources.index(name) for name in Direction.parse(stored).sources]
+        self._model, self._identity, self._correction = model, identity or {}, correction
+        self._preprocessing = [build_preprocessing(model.preprocessing[d]) for d in self.sources]
+        self._output, self._seen = model.intensity(self.target), model.seen.get(stored)
+        inferer = inferer or self.default_inferer
+        network = model.network(stored) if network is None else network
+        self._replaced = _replacements(network, inferer, model, stored, self.default_inferer)
+
+        def runner(network: nn.Module) -> Runner:
+            return Runner(for_inference(deepcopy(network).eval(), hardware), inferer, hardware)
+
+        self.network, self._there = network, runner(network)
+        self._back = runner(model.network(str(Direction.parse(stored).back)))
+        self._with_dropout = runner(network) if epistemic else None
+        self._epistemic = self._with_dropout and Epistemic(self._with_dropout, epistemic)
 
     @classmethod
     def load(
@@ -80,26 +90,23 @@ class Translator:
         precision: str = "auto",
         epistemic: int = 0,
         calibrated: bool = True,
-        inferer: Inferer | None = None,
+        inferer: Callable | None = None,
+        trust_classes: bool = False,
     ) -> Self:
-        """Open a training run, or by default the shipped model, from its first domain.
+        """Open a training run, or by default the shipped model, in its first direction.
 
         Args:
             epistemic: the number of further passes with dropout, for `epistemic` and `total`.
             calibrated: whether to apply the calibration beside the weights, if there is one.
+            trust_classes: whether the model may name classes from outside ugac-med and MONAI.
         """
-        hardware = Hardware.choose(device, precision)
-        path = locate(model)
-        loaded = Model.load(path)
-        identity = {
-            "name": "shipped" if path == SHIPPED else "/".join(path.resolve().parts[-2:]),
-            "sha256": sha256_of(path),
-        }
-        direction = direction or loaded.directions[0]
-        corrections = Calibration.load(path, identity["sha256"]).directions if calibrated else {}
-        correction = corrections.get(direction)
-        inferer = inferer or cls.default_inferer
-        return cls(loaded, direction, hardware, inferer, identity, correction, epistemic)
+        hardware, trained = (
+            Hardware.choose(device, precision),
+            Trained(model, direction, trust_classes),
+        )
+        correction = trained.correction if calibrated else None
+        parts = (hardware, inferer, trained.identity, correction, epistemic)
+        return cls(trained.model, trained.direction, *parts)
 
     @property
     def medium(self) -> Medium:
@@ -114,64 +121,128 @@ class Translator:
     @property
     def provenance(self) -> dict[str, Any]:
         model = self._model
+        descent = {"lineage": model.lineage, "licences": model.licences}
         return {
-            "model": {**self._identity, "simulated": model.simulated, **model.training},
+            "model": {**self._identity, "simulated": model.simulated, **model.training, **descent},
             "settings": {
                 "direction": self.direction,
-                "hardware": str(self._hardware),
-                "air_level": getattr(self._inferer, "air_level", 0),
+                "hardware": str(self._there.hardware),
+                "air_level": getattr(self._there.inferer, "air_level", 0),
                 "epistemic": self._epistemic.passes if self._epistemic else 0,
                 "calibration": self._correction and self._correction.model_dump(),
+                **self._replaced,
             },
             "units": self._output.units,
             "versions": versions(),
         }
 
-    def translate(self, image: nib.spatialimages.SpatialImage) -> Translation:
-        """Translate a nibabel image. Raises ScanError if it is no usable scan."""
-        return self.translate_volume(from_image(image))
+    def translate(self, image: Any, *others: Any, affine: Any = None) -> Translation:
+        """One image for each of `sources`. Raises ScanError if one is no usable scan.
+
+        Each is a path, a DICOM folder, a nibabel or SimpleITK image, a MONAI MetaTensor, or an
+        array. Arrays need `affine`, from their indices to RAS millimetres.
+        """
+        self._check_count(others)
+        pairs = zip((image, *others), self.sources, strict=True)
+        return self.translate_volume(*(as_volume(each, affine, domain=d) for each, d in pairs))
+
+    def prepare(self, volume: Volume, *others: Volume) -> tuple[Prepared, Tensor, tuple[str, ...]]:
+        """The first input prepared; all on its grid, in the network's order; and the warnings."""
+        self._check_count(others)
+        first, *rest = map(lambda p, v: p.prepare(v), self._preprocessing, (volume, *others))
+        inputs, warnings = [first.voxels], list(first.warnings)
+        for name, prepared in zip(self.sources[1:], rest, strict=True):
+            try:
+                motion = find_motion(prepared.volume, first.volume)
+            except RegistrationError as error:
+                raise ScanError(
+                    f"Its {name} cannot be registered to its {self.source}: {error}. "
+                    "Check that they show one person."
+                ) from error
+            aligned = onto(prepared.volume, first.volume, motion)
+            missed = np.isnan(aligned)[head_mask(first.volume.voxels)].mean()
+            if missed > MOST_UNCOVERED:
+                warnings.append(
+                    f"Its {name} misses {missed:.0%} of the head in its {self.source}. "
+                    "Do not use the translation there."
+                )
+            warnings += [f"Its {name}: {text}" for text in prepared.warnings]
+            inputs.append(torch.from_numpy(np.nan_to_num(aligned).T)[None])
+        voxels = torch.cat([inputs[index] for index in self._read_order]) if rest else inputs[0]
+        return first, voxels, tuple(warnings)
 
     def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
-        prepared = self._preprocessing.prepare(volume)
-        outputs = self._inferer(prepared.slices, self._network, self._hardware)
+        """The outputs lie on the grid of the first."""
+        prepared, voxels, warnings = self.prepare(volume, *others)
+        thickness = prepared.spacing[2]
+        outputs = self._there.run(voxels, thickness)
         if not outputs.sum().isfinite():
             raise ScanError("The model gave values that are not finite for it.")
 
-        def restored(channel: int) -> np.ndarray:
-            return self._preprocessing.restore(outputs[:, channel], prepared)
+        def restored(maps: Tensor) -> np.ndarray:
+            return self._preprocessing[0].restore(maps, prepared)
 
-        maps = {"translation": self._output.in_own_units(restored(0))}
-        warnings = prepared.warnings
+        image, scale, shape = outputs.split([len(outputs) - 2, 1, 1])
+        maps = {"translation": self._output.in_own_units(restored(image))}
         if self._model.uncertainty:
             factor = self._correction.factor if self._correction else 1.0
-            scale, shape = factor * self._output.unit * restored(1), restored(2)
+            maps |= {
+                "scale": factor * self._output.unit * restored(scale),
+                "shape": restored(shape),
+            }
             # From the resampled α and β, so that the three agree in every voxel.
-            maps |= {"scale": scale, "shape": shape, "uncertainty": _sigma(scale, shape)}
+            maps["uncertainty"] = _sigma(maps["scale"], maps["shape"])
         else:
             warnings += (NO_UNCERTAINTY,)
-        if self._epistemic:
-            spread = self._epistemic.sigma(
-                lambda network: self._inferer(prepared.slices, network, self._hardware)[:, 0],
-                centre=outputs[:, 0],
-            )
-            maps["epistemic"] = self._output.unit * self._preprocessing.restore(spread, prepared)
+        if self._epistemic and (runner := self._with_dropout):
+            spread = self._epistemic.sigma(lambda: runner.run(voxels, thickness)[:-2], centre=image)
+            maps["epistemic"] = self._output.unit * restored(spread)
             if self._model.uncertainty:
                 maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
-        verdict = self._judge(prepared, outputs)
-        volumes = {kind: volume.with_voxels(voxels) for kind, voxels in maps.items()}
+        verdict = self._judge(voxels, thickness, outputs)
         return Translation(
-            volumes, warnings + verdict.reasons, "review" if verdict.review else "ok"
+            {kind: volume.with_voxels(values) for kind, values in maps.items()},
+            warnings + verdict.reasons,
+            "review" if verdict.review else "ok",
+            source=volume,
+            settings={"direction": self.direction, **self.provenance},
         )
 
-    def _judge(self, prepared: Prepared, outputs: torch.Tensor) -> trust.Verdict:
+    def signals(
+        self, voxels: Tensor, thickness: float, outputs: Tensor | None = None
+    ) -> trust.Signals:
+        """What the verdict rests on, for prepared inputs. `outputs` saves a pass."""
+        slices, there = voxels[0], self._there.leg(thickness, *voxels.split(1)[1:])
+        translated = None if outputs is None else outputs.transpose(0, 1)
+        head = head_mask(slices.numpy().T).T
+        return trust.measure(slices, head, thickness, there, self._back.leg(), translated)
+
+    def _judge(self, voxels: Tensor, thickness: float, outputs: Tensor) -> trust.Verdict:
         if self._model.simulated:
             return trust.Verdict(True, (SIMULATED,))
         if self._seen is None:
             return trust.Verdict(True, (UNFINISHED,))
-        slices, way = prepared.slices, (self._network, self._back, self._inferer, self._hardware)
-        head, thickness = head_mask(slices.numpy().T).T, prepared.spacing[2]
-        signals = trust.measure(slices, head, thickness, *way, translated=outputs)
-        return trust.judge(signals, self._seen, self.source)
+        read = self.sources[self._read_order[0]]
+        signals = self.signals(voxels, thickness, outputs)
+        return trust.judge(signals, self._seen, read, noun=self.medium.noun)
+
+    def _check_count(self, others: Sequence[object]) -> None:
+        if 1 + len(others) != len(self.sources):
+            wanted = " and ".join(self.sources)
+            raise UserError(f"{self.direction} reads {wanted}, but {1 + len(others)} were given.")
+
+
+def _replacements(
+    network: nn.Module, inferer: Callable, model: Model, direction: str, usual: Callable
+) -> dict[str, str]:
+    """For the sidecar, so that what other parts made never counts as done."""
+    found, digest = {}, digest_of(network.state_dict())
+    name = f"{type(network).__module__}.{type(network).__qualname__}"
+    if (name, digest) != (model.generator["_target_"], digest_of(model.weights[direction])):
+        found["network"] = f"{name} {digest}"
+    if type(inferer) is not type(usual):
+        found["inferer"] = type(inferer).__qualname__
+    return found
 
 
 def _sigma(scale: np.ndarray, shape: np.ndarray) -> np.ndarray:

@@ -1,15 +1,13 @@
 """Whether a scan is like those that a model was trained on."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ugac_med.compute.hardware import Hardware
-from ugac_med.inferers.slices import Inferer, neighbours_of
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.transforms.head import inner_head
 
@@ -19,6 +17,8 @@ GRAIN_PIXELS = 2
 TINY = 0.01  # of the head's mean
 
 Signals = dict[str, float]
+# (Z, Y, X) slices and the indices wanted, to (wanted, 3, Y, X): the image, α and β.
+Leg = Callable[[Tensor, Tensor], Tensor]
 
 
 class Limit(NamedTuple):
@@ -59,10 +59,8 @@ def measure(
     slices: Tensor,
     head: np.ndarray,
     thickness_mm: float,
-    there: nn.Module,
-    back: nn.Module,
-    inferer: Inferer,
-    hardware: Hardware,
+    there: Leg,
+    back: Leg,
     translated: Tensor | None = None,
 ) -> Signals:
     """The signals of a prepared scan and its mask, both (Z, Y, X).
@@ -73,14 +71,8 @@ def measure(
     areas = np.array([np.count_nonzero(plane) for plane in head])
     wide = np.flatnonzero(areas >= WIDE_SLICE * areas.max())
     which = torch.from_numpy(wide[np.linspace(0, len(wide) - 1, SAMPLED_SLICES).astype(int)])
-    reach = neighbours_of(back)
-    needed = (which[:, None] + torch.arange(-reach, reach + 1)).clamp(0, len(slices) - 1)
-    if translated is None:
-        outputs = inferer(slices, there, hardware, needed.flatten())
-    else:
-        outputs = translated[needed.flatten()]
-    middles = torch.arange(reach, len(outputs), 2 * reach + 1)
-    returned = inferer(outputs[:, 0], back, hardware, middles)[:, 0]
+    outputs = there(slices, which) if translated is None else translated[which]
+    returned = back(outputs[:, 0], torch.arange(len(which)))[:, 0]
     inside = torch.from_numpy(head)[which]
 
     def typical(values: Tensor) -> float:
@@ -88,7 +80,7 @@ def measure(
 
     return _appearance(slices[which].numpy(), inside.numpy()) | {
         "round_trip": typical((returned - slices[which]).abs()),
-        "sigma": typical(GeneralizedGaussian(outputs[middles, 1], outputs[middles, 2]).sigma),
+        "sigma": typical(GeneralizedGaussian(outputs[:, 1], outputs[:, 2]).sigma),
         "height_mm": float(np.count_nonzero(areas) * thickness_mm),
     }
 

@@ -9,7 +9,6 @@ from torch.nn import functional
 BLOCK = 4  # pixels are judged in blocks, which averages noise away
 MARGIN, MARGIN_SLICES = 8, 4
 RIM = 5  # of the margin. There a network's zero padding would draw the box in the air
-GRID = 8  # the generator's deepest stride: a box that starts on it shifts nothing
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,18 @@ class Occupied:
     air: float = 0.0
 
     @classmethod
-    def of(cls, slices: Tensor, level: float) -> "Occupied":
-        """In a (Z, Y, X) stack, air is what is darker than `level` times the typical tissue."""
-        everything = cls(torch.ones(len(slices), dtype=torch.bool), slice(None), slice(None))
+    def of(cls, planes: Tensor, level: float, grid: int) -> "Occupied":
+        """In (C, Z, Y, X), air is what is darker than `level` times the typical tissue.
+
+        `grid` is the network's deepest stride: a box that starts on it shifts nothing.
+        """
+        everything = cls(torch.ones(planes.shape[1], dtype=torch.bool), slice(None), slice(None))
         if not level:
             return everything
-        blocks = functional.avg_pool2d(slices, BLOCK, ceil_mode=True).float()
-        bright = blocks[blocks > blocks.mean()]
-        solid = blocks > level * bright.median()  # unlike a mean, that is not moved by a spike
+        blocks = functional.avg_pool2d(planes, BLOCK, ceil_mode=True).float()
+        middle = blocks[len(blocks) // 2]
+        limit = level * middle[middle > middle.mean()].median()  # a spike would move a mean
+        solid = (blocks > limit).any(dim=0)
         if solid.all() or not solid.any():
             return everything
         near = functional.max_pool1d(
@@ -41,9 +44,9 @@ class Occupied:
         )
         return cls(
             slices=near[0].bool(),
-            rows=_span(solid.any(dim=(0, 2))),
-            columns=_span(solid.any(dim=(0, 1))),
-            air=blocks[~solid].median().item(),
+            rows=_span(solid.any(dim=(0, 2)), grid),
+            columns=_span(solid.any(dim=(0, 1)), grid),
+            air=middle[middle <= limit].median().item(),
         )
 
     def less_rim(self, height: int, width: int) -> tuple[slice, ...]:
@@ -56,8 +59,8 @@ def _less_rim(span: slice, side: int) -> slice:
     return slice(RIM if start else 0, stop - start - (RIM if stop < side else 0))
 
 
-def _span(blocks: Tensor) -> slice:
+def _span(blocks: Tensor, grid: int) -> slice:
     """The pixels from the first true block to the last, with a margin."""
     first, last = blocks.nonzero()[[0, -1], 0].tolist()
     start, stop = max(first * BLOCK - MARGIN, 0), (last + 1) * BLOCK + MARGIN
-    return slice(start - start % GRID, stop + -stop % GRID)
+    return slice(start - start % grid, stop + -stop % grid)

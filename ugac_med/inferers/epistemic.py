@@ -26,7 +26,7 @@ class Epistemic:
         for layer in layers:
             layer.train()
 
-    def sigma(self, translate: Callable[[nn.Module], Tensor], centre: Tensor) -> Tensor:
+    def sigma(self, translate: Callable[[], Tensor], centre: Tensor) -> Tensor:
         """The standard deviation of the passes. Sums are taken about `centre`, for precision."""
         total, squares = torch.zeros_like(centre), torch.zeros_like(centre)
         # The same scan always gives the same map. Other GPUs than the network's are left alone.
@@ -36,7 +36,7 @@ class Epistemic:
             for gpu in gpus:
                 torch.cuda.default_generators[gpu.index].manual_seed(0)
             for _ in range(self.passes):
-                difference = translate(self.network) - centre
+                difference = translate() - centre
                 total += difference
                 squares += difference**2
         return ((squares - total**2 / self.passes) / (self.passes - 1)).clamp_min(0).sqrt()

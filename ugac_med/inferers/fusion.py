@@ -1,5 +1,6 @@
 """A network made ready to translate. On a CPU, each convolution takes its activation along.
 
+Where PyTorch cannot do that, the network runs as it is.
 `torch.compile` makes the same calls, but needs a C++ compiler and a long time to start.
 """
 
@@ -80,7 +81,14 @@ class NarrowConvolution(nn.Module):
 def _can_fuse(hardware: Hardware) -> bool:
     if hardware.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
-    return hardware.dtype == torch.float32 or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    try:  # the operators are private, so another PyTorch may lack them or want other arguments
+        layer = FusedConvolution(
+            nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"), 0.1, hardware.dtype
+        )
+        layer(torch.zeros(1, 1, 2, 2))
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+    return True
 
 
 def _fuse_children(parent: nn.Module, dtype: torch.dtype) -> None:

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from ugac_med.compute.cores import map_over_cores
@@ -14,14 +16,13 @@ from ugac_med.inferers.air import Occupied
 
 CPU_BATCH, GPU_BATCH = 4, 32
 BLANK_SIDE = 64
+LEAST_STRIDE = 8  # assumed of a network that does not tell its `deepest_stride`
 NO_MEMORY = "The GPU has too little memory, even for one slice. Free some, or use --device cpu."
-
-Inferer = Callable[..., Tensor]  # called like a SliceInferer
 
 
 @dataclass(frozen=True)
-class SliceInferer:
-    """Like MONAI's, but each slice comes with the neighbours that the generator asks for.
+class SliceInferer(Inferer):
+    """Like MONAI's along the first axis, but it skips the air and gives each core its own slices.
 
     Args:
         batch_size: slices at a time, on a GPU or on each core. By default, what suits the device.
@@ -39,52 +40,46 @@ class SliceInferer:
         if not isinstance(self.air_level, int | float) or not 0 <= self.air_level < 1:
             raise ValueError("air_level must be at least 0, and below 1")
 
-    def __call__(
-        self, slices: Tensor, network: nn.Module, hardware: Hardware, which: Tensor | None = None
-    ) -> Tensor:
-        """(Z, Y, X) to (Z, 3, Y, X) on the CPU. `which` picks some of the slices by index."""
-        which = torch.arange(len(slices)) if which is None else which
+    def __call__(self, inputs: Tensor, network: Callable, *_: Any, **__: Any) -> Tensor:
+        """(B, planes, Z, Y, X) to (B, outputs, Z, Y, X), on the device of the inputs."""
         try:
-            outputs = self._on_device(slices, network, hardware, which)
+            made = [self._on_device(each, network) for each in inputs.as_subclass(Tensor)]
         except torch.OutOfMemoryError:
             raise ScanError(NO_MEMORY) from None
-        outputs = outputs.to("cpu", non_blocking=True)  # which takes pinned memory
-        if hardware.device.type == "cuda":
+        outputs = made[0][None] if len(made) == 1 else torch.stack(made)
+        outputs = outputs.to(inputs.device, non_blocking=True)  # which takes pinned memory
+        if made[0].is_cuda:
             torch.cuda.current_stream().synchronize()
         return outputs
 
-    def _on_device(
-        self, slices: Tensor, network: nn.Module, hardware: Hardware, which: Tensor
-    ) -> Tensor:
+    def _on_device(self, planes: Tensor, network: Callable) -> Tensor:
         """Nothing here waits for a GPU."""
-        reach = neighbours_of(network)
-        stacks = (which[:, None] + torch.arange(-reach, reach + 1)).clamp(0, len(slices) - 1)
-        occupied = Occupied.of(slices, self.air_level)
-        wanted = occupied.slices[stacks].any(dim=1).nonzero()[:, 0]
+        modules = list(network.modules()) if isinstance(network, nn.Module) else []
+        device = next((w.device for module in modules for w in module.parameters()), planes.device)
+        stride = max([LEAST_STRIDE, *(getattr(each, "deepest_stride", 0) for each in modules)])
+        occupied = Occupied.of(planes, self.air_level, stride)
+        wanted = occupied.slices.nonzero()[:, 0]
         box = (..., occupied.rows, occupied.columns)
-        rows, columns = occupied.less_rim(*slices.shape[1:])
-        # Each channel is one block of memory, and so becomes a volume without a copy.
-        outputs = torch.empty(3, len(which), *slices.shape[1:], device=hardware.device)
-        outputs = outputs.transpose(0, 1)
+        rows, columns = occupied.less_rim(*planes.shape[2:])
 
-        @torch.no_grad()  # here, as both modes hold for one thread only
-        def forward(inputs: Tensor) -> Tensor:
-            with hardware.autocast():
-                return network(hardware.send(inputs.float()))
+        @torch.no_grad()  # here, as it holds for one thread only
+        def forward(batch: Tensor) -> Tensor:
+            return network(Hardware(device, torch.float32).send(batch.float()))
 
         def fill(batch: Tensor) -> int:
-            made = forward(slices[box][stacks[batch]])
+            made = forward(planes[box].transpose(0, 1)[batch])
             for index, output in zip(batch.tolist(), made, strict=True):
-                outputs[index][box][:, rows, columns] = output[:, rows, columns]
+                outputs[:, index][box][:, rows, columns] = output[:, rows, columns]
             return len(batch)
 
-        if outputs[: len(wanted)][box].shape != outputs.shape:
-            blank = torch.full((1, stacks.shape[1], BLANK_SIDE, BLANK_SIDE), occupied.air)
-            outputs[:] = forward(blank)[..., BLANK_SIDE // 2, BLANK_SIDE // 2, None, None]
-        on_cpu = hardware.device.type == "cpu"
+        blank = forward(torch.full((1, len(planes), BLANK_SIDE, BLANK_SIDE), occupied.air))[0]
+        outputs = torch.empty(len(blank), *planes.shape[1:], device=device)
+        if outputs[:, : len(wanted)][box].shape != outputs.shape:
+            outputs[:] = blank[:, BLANK_SIDE // 2, BLANK_SIDE // 2, None, None, None]
+        on_cpu = device.type == "cpu"
         size = self.batch_size or (CPU_BATCH if on_cpu else GPU_BATCH)
         # Threads would take dropout's random numbers in no fixed order.
-        in_threads = on_cpu and not any(module.training for module in network.modules())
+        in_threads = on_cpu and not any(module.training for module in modules)
         with map_over_cores() if in_threads else nullcontext(map) as each:
             while len(wanted):
                 try:
@@ -95,7 +90,3 @@ class SliceInferer:
                     if not size:
                         raise
         return outputs
-
-
-def neighbours_of(network: nn.Module) -> int:
-    return getattr(network, "neighbours", 0)

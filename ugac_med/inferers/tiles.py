@@ -1,18 +1,19 @@
 """Running a generator over a picture of any size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-
-from ugac_med.compute.hardware import Hardware
+from monai.inferers import Inferer
+from torch import Tensor
 
 GRID = 32  # tiles start on the grid of the deepest level, so that their strides agree
 
 
 @dataclass(frozen=True)
-class TileInferer:
+class TileInferer(Inferer):
     """Each tile is seen with a margin, which is dropped.
 
     MONAI's sliding window would blend each tile's border in, and pad a small picture to a tile.
@@ -26,20 +27,18 @@ class TileInferer:
             raise ValueError(f"size and margin must be multiples of {GRID}, and size above 0")
 
     @torch.no_grad()
-    def __call__(self, colours: Tensor, network: nn.Module, hardware: Hardware) -> Tensor:
-        """(C, H, W) to (C, 3, H, W) on the CPU: like slices, each colour has image, α and β."""
-        count, height, width = colours.shape
-        outputs = torch.empty(count, 3, height, width)
+    def __call__(self, inputs: Tensor, network: Callable, *_: Any, **__: Any) -> Tensor:
+        """(B, colours, 1, H, W) to (B, colours + 2, 1, H, W), on the device of the inputs."""
+        pictures = inputs.as_subclass(Tensor)[:, :, 0].float()
+        count, colours, height, width = pictures.shape
+        outputs = pictures.new_empty(count, colours + 2, height, width)
         for top, left in product(range(0, height, self.size), range(0, width, self.size)):
             bottom, right = top + self.size, left + self.size
             up, back = min(top, self.margin), min(left, self.margin)
-            seen = colours[:, top - up : bottom + self.margin, left - back : right + self.margin]
-            with hardware.autocast():
-                (made,) = network(seen[None].to(hardware.device, torch.float32))
-            kept = made[:, up : up + self.size, back : back + self.size]
-            outputs[:, 0, top:bottom, left:right] = kept[:count]
-            outputs[:, 1:, top:bottom, left:right] = kept[count:]
-        return outputs
+            seen = pictures[..., top - up : bottom + self.margin, left - back : right + self.margin]
+            kept = network(seen)[..., up : up + self.size, back : back + self.size]
+            outputs[..., top:bottom, left:right] = kept
+        return outputs[:, :, None]
 
 
 def middle_of(colours: Tensor, side: int = 256) -> Tensor:

@@ -1,4 +1,4 @@
-"""The patch discriminators and their least-squares loss."""
+"""The patch discriminators."""
 
 from itertools import pairwise
 
@@ -44,7 +44,3 @@ class PictureDiscriminator(PatchDiscriminator):
 
     def forward(self, pictures: Tensor) -> Tensor:
         return super().forward(functional.avg_pool2d(pictures - CENTRE, self.blur, stride=1))
-
-
-def least_squares(scores: Tensor, *, real: bool) -> Tensor:
-    return (scores.float() - float(real)).square().mean()

@@ -1,5 +1,6 @@
-"""The generator: one backbone, and heads for the image, the scale α and the shape β."""
+"""The generator: a stem, any backbone, and heads for the image, the scale α and the shape β."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -14,64 +15,87 @@ CENTRE = 0.7
 
 
 class Generator(nn.Module):
-    """(B, 2·neighbours + 1, H, W) slices of any size to (B, 3, H, W): image, α and β.
+    """(B, planes, H, W) of any size to (B, channels + 2, H, W): the image, α and β.
 
-    A colour picture is (B, channels, H, W), and gives (B, channels + 2, H, W): its colours share
-    α and β. There are no normalisation layers, so a patch and a whole slice are treated alike.
+    The planes are, for each input in turn, its slice between its context, or a picture's colours.
+    There are no normalisation layers, so a patch and a whole slice are treated alike.
 
     Args:
-        widths: channels at each level of the U-Net, from half resolution down. Their number is
-            the depth.
-        neighbours: slices on each side that it sees beside the one it translates.
+        widths: channels at each level of the U-Net, from half resolution down.
+        neighbours: slices of context on each side, however far apart they lie.
         cascade: U-Nets in a row. Each later one refines the features of the one before.
         dropout: share of the deepest channels that is dropped in training.
         min_scale: the least α.
         shape_range: the least and the greatest β.
-        channels: of a picture, such as 3 for colour.
+        channels: of a picture, such as 3 for colour. They share α and β.
+        context_mm: the distances of the slices of context on each side, instead of `neighbours`.
+        backbone: instead of the U-Net. It takes and gives widths[0] channels, at half resolution.
+        multiple: the backbone gets sides that divide by this.
+        inputs: the number of scans that it reads.
     """
 
     def __init__(
         self,
         widths: Sequence[int],
-        neighbours: int,
-        cascade: int,
-        dropout: float,
+        neighbours: int = 0,
+        cascade: int = 1,
+        dropout: float = 0.0,
         min_scale: float = 0.005,
         shape_range: Sequence[float] = (0.6, 2.5),
         channels: int = 1,
+        context_mm: Sequence[float] = (),
+        backbone: nn.Module | None = None,
+        multiple: int = 1,
+        inputs: int = 1,
     ) -> None:
         super().__init__()
-        if len(widths) < 2 or min(widths) < 1 or neighbours < 0 or cascade < 1:
-            raise ValueError("it needs two or more positive widths, neighbours ≥ 0 and cascade ≥ 1")
-        if channels < 1 or (channels > 1 and neighbours):
-            raise ValueError("channels must be positive, and only single channels have neighbours")
-        self.neighbours, self.channels = neighbours, channels
-        self.min_scale = min_scale
-        self.min_shape, self.max_shape = shape_range
-        self.stem = _layer(2 * neighbours + channels, widths[0], kernel=4, stride=2)
-        self.backbone = nn.Sequential(*(UNet(widths, dropout) for _ in range(cascade)))
+        if min(*widths, cascade, channels, multiple, inputs, neighbours + 1) < 1:
+            raise ValueError("it needs neighbours ≥ 0, and widths, cascade, channels, multiple ≥ 1")
+        if backbone is None and len(widths) < 2:
+            raise ValueError("its U-Net needs two or more widths")
+        if backbone is not None and (len(widths), cascade, dropout) != (1, 1, 0):
+            raise ValueError("with another backbone, give one width, no cascade and no dropout")
+        if sum((neighbours > 0, len(context_mm) > 0, channels > 1)) > 1:
+            raise ValueError("give one of neighbours, context_mm and channels")
+        if min(context_mm, default=1) <= 0:
+            raise ValueError("context_mm are positive distances, each taken on both sides")
+        self.neighbours, self.context_mm = neighbours, sorted(map(float, context_mm))
+        self.channels, self.centre, self.min_scale = channels, CENTRE, float(min_scale)
+        self.min_shape, self.max_shape = map(float, shape_range)
+        self.multiple = 2 * multiple
+        self.deepest_stride = max(2 ** len(widths), self.multiple)
+        planes = channels + 2 * (neighbours + len(context_mm))
+        self.stem = _layer(inputs * planes, widths[0], kernel=4, stride=2)
+        if backbone is None:
+            backbone = nn.Sequential(*(UNet(widths, dropout) for _ in range(cascade)))
+        self.backbone = backbone
         self.image_head = _subpixels(widths[0], channels)
         self.scale_head, self.shape_head = (
             nn.Sequential(_layer(widths[0], HEAD_WIDTH, kernel=1), _subpixels(HEAD_WIDTH))
             for _ in range(2)
         )
 
-    def forward(self, slices: Tensor) -> Tensor:
-        height, width = slices.shape[-2:]
-        even = functional.pad(slices, (0, width % 2, 0, height % 2)) - CENTRE
-        features = self.backbone(self.stem(even.contiguous(memory_format=torch.channels_last)))
-        heads = (self.image_head, self.scale_head, self.shape_head)
-        outputs = _to_full_resolution([head(features) for head in heads])
-        image, scale, shape = _without_checkerboard(outputs).split((self.channels, 1, 1), dim=1)
-        image = image + CENTRE
+    def forward(self, planes: Tensor) -> Tensor:
+        outputs = self.heads(self.backbone(self.features(planes)))
+        return outputs[..., : planes.shape[-2], : planes.shape[-1]]
+
+    def features(self, planes: Tensor) -> Tensor:
+        right = (self.multiple - planes.shape[-1] % self.multiple) % self.multiple
+        bottom = (self.multiple - planes.shape[-2] % self.multiple) % self.multiple
+        padded = functional.pad(planes, [0, right, 0, bottom]) - self.centre
+        return self.stem(padded.contiguous(memory_format=torch.channels_last))
+
+    def heads(self, features: Tensor) -> Tensor:
+        made = [self.image_head(features), self.scale_head(features), self.shape_head(features)]
+        outputs = _without_checkerboard(_to_full_resolution(made))
+        image, scale, shape = outputs.split([self.channels, 1, 1], dim=1)
         scale = functional.softplus(scale - 1) + self.min_scale
-        share = torch.sigmoid(shape - 0.5)
-        shape = self.min_shape + (self.max_shape - self.min_shape) * share
-        return torch.cat([image, scale, shape], dim=1)[..., :height, :width]
+        shape = self.min_shape + (self.max_shape - self.min_shape) * torch.sigmoid(shape - 0.5)
+        return torch.cat([image + self.centre, scale, shape], dim=1)
 
 
 class UNet(nn.Module):
-    """Features to features of the same size. MONAI's U-Nets need sizes that divide evenly."""
+    """Features to features of the same size, which may be odd. Its skips add, which is cheap."""
 
     def __init__(self, widths: Sequence[int], dropout: float) -> None:
         super().__init__()
@@ -92,7 +116,8 @@ class UNet(nn.Module):
             skips.append(features)
             features = down(features)
         features = features + self.bottom(features)
-        for narrow, up, skip in zip(self.narrow, self.up, reversed(skips), strict=True):
+        for narrow, up in zip(self.narrow, self.up):  # noqa: B905  TorchScript lacks `strict`
+            skip = skips.pop()
             # By exactly 2, then cropped: stretching to an odd size would shift the anatomy.
             doubled = functional.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
             features = up(skip + doubled[..., : skip.shape[-2], : skip.shape[-1]])
@@ -127,9 +152,24 @@ def _without_checkerboard(maps: Tensor) -> Tensor:
 
     Generators would otherwise hide the source in that pattern, to make the round trip easy.
     """
-    maps = functional.pad(maps, (2, 2, 2, 2), mode="replicate")
+    maps = functional.pad(maps, [2, 2, 2, 2], mode="replicate")
     for axis in (2, 3):
         taps = [maps.narrow(axis, start, maps.shape[axis] - 4) for start in range(5)]
         maps = (10 / 16 * taps[2]).add_(taps[1] + taps[3], alpha=4 / 16)
         maps.sub_(taps[0] + taps[4], alpha=1 / 16)
     return maps
+
+
+def context_steps(network: object, thickness_mm: float) -> list[int]:
+    """How many slices away each of an input's planes lies. Endless thickness means no context."""
+    steps = [round(distance / thickness_mm) for distance in getattr(network, "context_mm", ())]
+    steps += [
+        n * (thickness_mm < math.inf) for n in range(1, getattr(network, "neighbours", 0) + 1)
+    ]
+    return [-step for step in reversed(steps)] + [0, *steps]
+
+
+def context_mm(network: object) -> list[float]:
+    """Where each of an input's planes lies. `neighbours` count as a millimetre each."""
+    distances = getattr(network, "context_mm", ()) or context_steps(network, thickness_mm=1)
+    return sorted({0.0} | {sign * float(each) for each in distances for sign in (-1, 1)})

@@ -3,16 +3,20 @@
 import inspect
 import json
 import pydoc
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from monai.transforms import Transform
 
 from ugac_med.errors import UserError
+from ugac_med.moved import current_name
 from ugac_med.transforms.preprocessing import Preprocessing
 
-Blueprint = dict[str, Any]
+Blueprint = dict[str, Any]  # an argument may be a blueprint itself, as a backbone is
 Part = TypeVar("Part")
+# Looking a name up imports each module on the way, so it may not stray through their attributes.
+OURS_OR_MONAI = re.compile(r"(ugac_med|monai)(\.[a-z][a-z0-9_]*)+\.[A-Z]\w*")
 
 
 def record(target: str, arguments: Mapping[str, Any]) -> Blueprint:
@@ -22,13 +26,13 @@ def record(target: str, arguments: Mapping[str, Any]) -> Blueprint:
     for name, value in arguments.items():
         if not _is_plain(value):
             raise UserError(f"A model file cannot record {name} of {target}: use plain values.")
-    return json.loads(json.dumps({"_target_": target, **defaults, **arguments}))
+    return json.loads(json.dumps({"_target_": current_name(target), **defaults, **arguments}))
 
 
 def build(blueprint: Blueprint, base: type[Part]) -> Part:
     """Unlike a bundle, this evaluates no expression and makes nothing but a `base`."""
-    arguments = dict(blueprint)
-    target = arguments.pop("_target_")
+    arguments = {k: build(v, base) if _is_blueprint(v) else v for k, v in blueprint.items()}
+    target = str(arguments.pop("_target_"))
     try:
         return _locate(target, base)(**arguments)
     except (TypeError, ValueError) as error:
@@ -37,6 +41,14 @@ def build(blueprint: Blueprint, base: type[Part]) -> Part:
 
 def build_preprocessing(blueprints: list[Blueprint]) -> Preprocessing:
     return Preprocessing([build(step, Transform) for step in blueprints])  # type: ignore[type-abstract]
+
+
+def foreign_classes(blueprint: Blueprint) -> Iterator[str]:
+    """Those that are neither ours nor MONAI's, judged by their names, before any import."""
+    if not OURS_OR_MONAI.fullmatch(target := str(blueprint.get("_target_"))):
+        yield target
+    for argument in filter(_is_blueprint, blueprint.values()):
+        yield from foreign_classes(argument)
 
 
 def _locate(target: str, base: type[Part]) -> type[Part]:
@@ -49,10 +61,18 @@ def _locate(target: str, base: type[Part]) -> type[Part]:
             f"{target} is not a class of the kind {base.__name__} that can be imported here. "
             "Give its full dotted name, and install the package that has it."
         )
+    if OURS_OR_MONAI.fullmatch(target) and not found.__module__.startswith(("ugac_med.", "monai.")):
+        raise UserError(f"{target} is a class of {found.__module__}. Name it as such.")
     return found
+
+
+def _is_blueprint(value: object) -> bool:
+    return isinstance(value, dict) and "_target_" in value
 
 
 def _is_plain(value: object) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
+    if isinstance(value, dict):
+        return all(type(key) is str and _is_plain(item) for key, item in value.items())
     return value is None or type(value) in (bool, int, float, str)

@@ -2,11 +2,12 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from ugac_med.errors import UserError
 from ugac_med.io.json_file import read_json
 
-FORMAT = 1
+FORMAT = 2
 METADATA = Path("configs", "metadata.json")
 METADATA_KEY = "ugac_med"
 WEIGHTS = Path("models", "model.pt")  # one generator's bare state dict, as MONAI wants it
@@ -27,17 +28,22 @@ def model_file_of(bundle: Path) -> Path:
     for part in (METADATA, WEIGHTS, MODEL_FILE):
         if not (bundle / part).is_file():
             raise UserError(f"The bundle lacks {bundle / part}. Copy all of it, or export again.")
-    record = read_json(bundle / METADATA).get(METADATA_KEY)
-    if not (isinstance(record, dict) and isinstance(found := record.get("format"), int)):
-        raise UserError(f"{bundle / METADATA} is damaged, or lacks {METADATA_KEY}. Export again.")
-    if found > FORMAT:
-        raise UserError(f"{bundle} has bundle format {found}, which needs a newer ugac-med.")
+    record = upgrade(read_json(bundle / METADATA).get(METADATA_KEY), bundle)
     if sha256_of(bundle / WEIGHTS) != record.get("weights_sha256"):
         raise UserError(
             f"{bundle / WEIGHTS} has changed since the export, so the calibration and the trust "
             "ranges do not belong to it. Put it back, or export again."
         )
     return bundle / MODEL_FILE
+
+
+def upgrade(record: object, bundle: Path) -> dict[str, Any]:
+    """Format 2 has more items in its configs. Those of format 1 get them when they are run."""
+    if not (isinstance(record, dict) and isinstance(found := record.get("format"), int)):
+        raise UserError(f"{bundle / METADATA} is damaged, or lacks {METADATA_KEY}. Export again.")
+    if found > FORMAT:
+        raise UserError(f"{bundle} has bundle format {found}, which needs a newer ugac-med.")
+    return record
 
 
 def sha256_of(path: Path) -> str:

@@ -1,95 +1,167 @@
-"""The model file: both generators, and all that is needed to use them."""
+"""The model file: a generator for each direction, and all that is needed to use them."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
 from ugac_med import shipped
+from ugac_med.direction import Direction
 from ugac_med.errors import UserError
+from ugac_med.moved import current_name
 from ugac_med.networks.grey import keep_grey
 from ugac_med.store import exported, tensor_file
-from ugac_med.store.blueprint import Blueprint, build, build_preprocessing
+from ugac_med.store.blueprint import Blueprint, build, build_preprocessing, foreign_classes
 from ugac_med.transforms.intensity import ScaleIntensity
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "model.pt"
 SHIPPED = shipped.WEIGHTS / FILE_NAME
 SHIPPED_NAME = "shipped"
+SHIPPED_NAMES = (SHIPPED_NAME, "shipped-1")
+SHIPPED_LICENCE = "CC-BY-SA-3.0"
+SHIPPED_1_WEIGHTS = "65de7f526e51eb6f6c03e5a09fcd4becbfbd701e9570659e86256e4e7fd3c51f"
+
+Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Model:
-    """Lists are in the order of `domains`: generator 0 reads domain 0.
+    """Generators that share a backbone hold the same tensors, which the file stores once.
 
     Attributes:
+        generator: for one input. A direction with more gets their number as `inputs`.
+        preprocessing: by domain.
+        weights: by direction. The first is the default.
         uncertainty: whether α and β were trained.
         simulated: whether it has seen simulated heads alone.
         training: the recipe, steps, seed, data fingerprint and versions.
-        seen: the greatest value of each trust signal among the training scans. Empty until the
-            training is finished.
+        seen: by direction, what the verdict holds a scan against. Empty until it is finished.
+        lineage: the `sha256` and `training` of each model that it descends from, oldest first.
+        licences: those that came with these ancestors, as SPDX names.
     """
 
-    domains: list[str]
+    medium: Literal["scans", "pictures"]
     generator: Blueprint
-    preprocessing: list[list[Blueprint]]
-    weights: list[dict[str, Tensor]]
+    preprocessing: dict[str, list[Blueprint]]
+    weights: dict[str, Weights]
     uncertainty: bool
     simulated: bool
     training: dict[str, Any]
-    seen: list[dict[str, float]] = field(default_factory=list)
+    seen: dict[str, dict[str, float]] = field(default_factory=dict)
+    lineage: list[dict[str, Any]] = field(default_factory=list)
+    licences: list[str] = field(default_factory=list)
+
+    @property
+    def domains(self) -> list[str]:
+        return list(self.preprocessing)
 
     @property
     def directions(self) -> list[str]:
-        first, second = self.domains
-        return [f"{first}_to_{second}", f"{second}_to_{first}"]
+        return list(self.weights)
 
     @property
     def for_pictures(self) -> bool:
-        return any(step["_target_"].endswith(".ScalePicture") for step in self.preprocessing[0])
+        return self.medium == "pictures"
 
-    def gives_grey(self, index: int) -> bool:
-        """Whether that generator's target is a domain of grey pictures."""
-        return any(step.get("grey") for step in self.preprocessing[1 - index])
+    def stored_as(self, direction: str) -> str:
+        """The name of its weights. Several inputs may be asked for in any order."""
+        sources, target = Direction.parse(direction)
+        for name in self.directions:
+            own = Direction.parse(name)
+            if (sorted(own.sources), own.target) == (sorted(sources), target):
+                return name
+        *others, last = self.directions
+        raise UserError(
+            f"The model has no direction {direction}. Use {', '.join(others)} or {last}."
+        )
 
-    def reversed(self) -> "Model":
-        """The same model, with its second direction first."""
-        lists = ("domains", "preprocessing", "weights", "seen")
-        return replace(self, **{name: getattr(self, name)[::-1] for name in lists})
+    def with_default(self, direction: str) -> "Model":
+        return replace(self, weights={direction: self.weights[direction]} | self.weights)
 
-    def intensity(self, index: int) -> ScaleIntensity:
-        """How that domain's values are scaled."""
-        return build_preprocessing(self.preprocessing[index]).intensity
+    def intensity(self, domain: str) -> ScaleIntensity:
+        return build_preprocessing(self.preprocessing[domain]).intensity
 
-    def network(self, index: int) -> nn.Module:
-        generator = build(self.generator, nn.Module)
+    def gives_grey(self, direction: str) -> bool:
+        """Whether the target is a domain of grey pictures."""
+        return any(s.get("grey") for s in self.preprocessing[Direction.parse(direction).target])
+
+    def blueprint(self, direction: str) -> Blueprint:
+        inputs = len(Direction.parse(direction).sources)
+        return self.generator | ({"inputs": inputs} if inputs > 1 else {})
+
+    def untrained(self, direction: str) -> nn.Module:
+        generator = build(self.blueprint(direction), nn.Module)
+        if self.gives_grey(direction):
+            keep_grey(generator)
+        return generator
+
+    def network(self, direction: str) -> nn.Module:
+        return self.fill(self.untrained(direction), direction)
+
+    def fill(self, network: nn.Module, direction: str) -> nn.Module:
         try:
-            generator.load_state_dict(self.weights[index])
+            network.load_state_dict(self.weights[direction])
         except RuntimeError as error:
             raise UserError(
-                f"The model's weights do not fit {self.generator['_target_']} as it is here. "
-                "Use the version of ugac-med that trained it."
+                f"The model's weights do not fit {type(network).__name__} as it is here. "
+                f"They are those of {self.generator['_target_']}, with its own settings."
             ) from error
-        if self.gives_grey(index):
-            keep_grey(generator)
-        return generator.eval()
+        return network.eval()
+
+    def check_classes(self) -> None:
+        blueprints = [self.generator, *(s for own in self.preprocessing.values() for s in own)]
+        if foreign := sorted({name for each in blueprints for name in foreign_classes(each)}):
+            raise UserError(
+                f"The model would run {', '.join(foreign)}, from outside ugac-med and MONAI. "
+                "If you trust its file, add --trust_classes."
+            )
 
     def save(self, path: Path) -> None:
         tensor_file.save(vars(self), path, "model", FORMAT)
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        content = tensor_file.load(path, "model", FORMAT)
+        """This imports none of the classes that the file names."""
         try:
-            return cls(**content)
-        except TypeError as error:
+            return cls(**upgrade(tensor_file.load(path, "model", FORMAT)))
+        except (TypeError, KeyError, ValueError, AttributeError) as error:
             raise UserError(f"{path} does not hold the parts of a ugac-med model.") from error
+
+
+def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    if content.pop("format") == 1:  # two domains, and lists in their order
+        domains = content.pop("domains")
+        directions = list(map(str, Direction.among(domains, 1)))
+        steps = [list(map(_renamed, own)) for own in content["preprocessing"]]
+        is_shipped = digest_of(*content["weights"]) == SHIPPED_1_WEIGHTS
+        for_pictures = any(step["_target_"].endswith(".ScalePicture") for step in steps[0])
+        content |= {
+            "medium": "pictures" if for_pictures else "scans",
+            "generator": _renamed(content["generator"]),
+            "preprocessing": dict(zip(domains, steps, strict=True)),
+            "weights": dict(zip(directions, content["weights"], strict=True)),
+            "seen": dict(zip(directions, content.get("seen", ()), strict=False)),
+            "licences": [SHIPPED_LICENCE] if is_shipped else [],
+        }
+    return content
+
+
+def digest_of(*networks: Weights) -> str:
+    """Of the values alone, whatever the order of the networks."""
+    values = ((w.cpu().double().numpy().tobytes() for w in each.values()) for each in networks)
+    return hashlib.sha256(b"".join(sorted(map(b"".join, values)))).hexdigest()
+
+
+def _renamed(blueprint: Blueprint) -> Blueprint:
+    return blueprint | {"_target_": current_name(blueprint["_target_"])}
 
 
 def locate(model: str | Path | None) -> Path:
     """The file of a run or of an exported bundle, a file as it is, or the shipped model."""
-    if model is None or (str(model) == SHIPPED_NAME and not Path(model).exists()):
+    if model is None or (str(model) in SHIPPED_NAMES and not Path(model).exists()):
         return SHIPPED
     path = Path(model).expanduser()
     try:

@@ -22,7 +22,7 @@ def save(content: dict[str, Any], path: Path, kind: str, version: int) -> None:
 
 
 def load(path: Path, kind: str, version: int) -> dict[str, Any]:
-    """The content, on the CPU, less its kind and format."""
+    """The content, on the CPU, with the `format` that it was written in."""
     unreadable = f"{path} is not a ugac-med {kind}, or it is damaged."
     try:
         stored = path.read_bytes()
@@ -39,7 +39,7 @@ def load(path: Path, kind: str, version: int) -> dict[str, Any]:
         raise UserError(unreadable) from error
     if not isinstance(content, dict) or content.pop("kind", None) != kind:
         raise UserError(unreadable)
-    if not isinstance(found := content.pop("format", None), int):
+    if not isinstance(found := content.get("format"), int):
         raise UserError(unreadable)
     if found > version:
         raise UserError(f"{path} has {kind} format {found}, which needs a newer ugac-med.")

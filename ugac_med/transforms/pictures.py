@@ -57,6 +57,8 @@ class ScalePicture(ScaleIntensity):
         return (self.mean + self.unit * (values - CENTRE)).clip(0, self.white)
 
     def __call__(self, image: MetaTensor) -> MetaTensor:
+        """A file's (1, W, H, 3) to (3, W, H, 1): one slice, whose channels are its colours."""
         shares = to_grey(image.numpy()) if self.grey else image.numpy()
         levels = (shares * (2**self.bits - 1)).clip(0, self.white)
-        return MetaTensor((levels - self.mean) / self.unit + CENTRE, affine=image.affine)
+        scaled = (levels - self.mean) / self.unit + CENTRE
+        return MetaTensor(scaled.swapaxes(0, 3), affine=image.affine)

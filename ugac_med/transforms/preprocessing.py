@@ -24,9 +24,18 @@ class Prepared:
     warnings: tuple[str, ...] = ()
 
     @cached_property
+    def voxels(self) -> Tensor:
+        """(C, Z, Y, X), as a plain tensor: MetaTensors are slow in a loop."""
+        return self.image.as_tensor().permute(0, 3, 2, 1).contiguous()
+
+    @property
     def slices(self) -> Tensor:
-        """(Z, Y, X), as a plain tensor: MetaTensors are slow in a loop."""
-        return self.image.as_tensor()[0].permute(2, 1, 0).contiguous()
+        """(Z, Y, X), of a scan's one channel."""
+        return self.voxels[0]
+
+    @property
+    def volume(self) -> Volume:
+        return Volume(self.slices.numpy().T, self.image.affine.numpy())
 
     @property
     def spacing(self) -> tuple[float, ...]:
@@ -51,12 +60,12 @@ class Preprocessing:
             image = transform(image)
         return Prepared(image, volume.warnings)
 
-    def restore(self, slices: Tensor, prepared: Prepared) -> np.ndarray:
-        """(Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""
-        if not prepared.image.applied_operations:  # a picture never left its grid
-            return slices.permute(2, 1, 0).numpy()
+    def restore(self, maps: Tensor, prepared: Prepared) -> np.ndarray:
+        """(C, Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""
+        if (colours := len(prepared.voxels)) > 1:  # a picture never left its grid
+            return maps[:, 0].expand(colours, -1, -1).contiguous().permute(2, 1, 0).numpy()
         image = MetaTensor(
-            slices.permute(2, 1, 0)[None],
+            maps.permute(0, 3, 2, 1),
             affine=prepared.image.affine,
             applied_operations=deepcopy(prepared.image.applied_operations),
         )

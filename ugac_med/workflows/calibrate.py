@@ -26,6 +26,7 @@ def calibrate(
     dataset_dir: Path | None = None,
     in_place: bool = False,
     device: str = "auto",
+    trust_classes: bool = False,
 ) -> None:
     """Both directions are calibrated. Unless `in_place`, the result is a copy of the model."""
     source = locate(model)
@@ -35,7 +36,9 @@ def calibrate(
         raise UserError("The model has no uncertainty to calibrate. Use another recipe's model.")
     corrections = {}
     for direction in loaded.directions:
-        translator = Translator.load(source, direction, device=device, calibrated=False)
+        translator = Translator.load(
+            source, direction, device=device, calibrated=False, trust_classes=trust_classes
+        )
         ratios = _ratios_by_subject(pairs, dataset_dir, translator)
         fit = Fit.of(list(ratios.values()))
         corrections[direction] = Correction(factor=fit.factor, subjects=len(ratios))

@@ -11,7 +11,7 @@ from ugac_med.evaluation.measure import COPY, FLAT
 from ugac_med.evaluation.pair_session import PairSession
 from ugac_med.evaluation.picture_session import PictureSession
 from ugac_med.evaluation.results import Evaluation
-from ugac_med.inference.picture_translator import PictureTranslator
+from ugac_med.inference.picture_translator import translator_class
 from ugac_med.inference.translator import Translator
 from ugac_med.store.model_file import FILE_NAME, Model, locate
 from ugac_med.text import printable
@@ -31,6 +31,7 @@ def evaluate(
     seed: int = 0,
     device: str = "auto",
     tracking_uri: str | None = None,
+    trust_classes: bool = False,
 ) -> None:
     """Score models on the same pairs, print what is found, and write it into `output_dir`.
 
@@ -39,7 +40,7 @@ def evaluate(
     """
     if seed < 0:
         raise UserError(f"The seed {seed} is negative. Use 0 or more.")
-    translators = _load(models or (None,), direction, device)
+    translators = _load(models or (None,), direction, device, trust_classes)
     first = next(iter(translators.values()))
     first.medium.check_input(pairs)
     kept = KeptMaps(output_dir) if keep_maps else None
@@ -71,13 +72,13 @@ def evaluate(
 
 
 def _load(
-    models: Sequence[str | Path | None], direction: str | None, device: str
+    models: Sequence[str | Path | None], direction: str | None, device: str, trust_classes: bool
 ) -> dict[str, Translator]:
     """By the shortest ends of their paths that tell them apart."""
-    kind = PictureTranslator if Model.load(locate(models[0])).for_pictures else Translator
+    kind = translator_class(Model.load(locate(models[0])))
     translators, paths = [], []
     for model in models:
-        translators.append(kind.load(model, direction, device=device))
+        translators.append(kind.load(model, direction, device=device, trust_classes=trust_classes))
         direction = translators[0].direction
         path = Path("shipped") if model is None else Path(model).expanduser().absolute()
         paths.append(path.parent if path.name == FILE_NAME else path)

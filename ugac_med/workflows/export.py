@@ -16,25 +16,29 @@ from ugac_med.inference.translator import SIMULATED, UNFINISHED
 from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.store import exported
 from ugac_med.store.calibration import Calibration
-from ugac_med.store.model_file import SHIPPED, Model, locate
+from ugac_med.store.model_file import SHIPPED, Model, digest_of
+from ugac_med.store.trained import Trained
 from ugac_med.text import printable
 
 logger = logging.getLogger(__name__)
 
 
-def export(model: str | Path | None, output_dir: Path, *, onnx: bool = False) -> None:
-    """The bundles get their names only once both are whole."""
+def export(
+    model: str | Path | None, output_dir: Path, *, onnx: bool = False, trust_classes: bool = False
+) -> None:
+    """The bundles get their names only once all are whole."""
     if onnx:
         onnx_file.check_installed()
-    source, output_dir = locate(model), output_dir.expanduser()
-    loaded = Model.load(source)
-    calibration = Calibration.load(source, exported.sha256_of(source))
-    is_shipped = _has_shipped_weights(loaded)
+    trained, output_dir = Trained(model, trust_classes=trust_classes), output_dir.expanduser()
+    loaded, calibration = trained.model, trained.calibration
+    is_shipped = digest_of(*loaded.weights.values()) == digest_of(
+        *Model.load(SHIPPED).weights.values()
+    )
     with writing_to(output_dir):
         _check_free(output_dir, loaded.directions)
         output_dir.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(PARTIAL_SUFFIX, ".", output_dir) as staging:
-            for one_way in (loaded, loaded.reversed()):
+            for one_way in map(loaded.with_default, loaded.directions):
                 bundle = Path(staging, one_way.directions[0])
                 _write_bundle(bundle, one_way, calibration, is_shipped=is_shipped, onnx=onnx)
             for direction in loaded.directions:
@@ -52,7 +56,7 @@ def _check_free(output_dir: Path, directions: list[str]) -> None:
     if output_dir.exists() and not output_dir.is_dir():
         raise UserError(f"{output_dir} is a file. Give a folder for the bundles.")
     for direction in directions:
-        if not re.fullmatch(r"\w+", direction):
+        if not re.fullmatch(r"[\w+]+", direction):
             raise UserError(f"The model's direction {direction} cannot be the name of a folder.")
         if (output_dir / direction).exists():
             raise UserError(
@@ -67,7 +71,7 @@ def _write_bundle(
     tensors, model_file = Tensors.of(model), bundle / exported.MODEL_FILE
     model.save(model_file)
     with (bundle / exported.WEIGHTS).open("wb") as file:  # given a path, torch raises no OSError
-        torch.save(model.weights[0], file)
+        torch.save(model.weights[model.directions[0]], file)
     if calibration.directions:
         sha256 = exported.sha256_of(model_file)
         Calibration(model_sha256=sha256, directions=calibration.directions).save(model_file)
@@ -76,13 +80,4 @@ def _write_bundle(
     write_card(bundle, model, tensors, correction, is_shipped=is_shipped)
     if onnx:
         path = (bundle / exported.WEIGHTS).with_suffix(".onnx")
-        onnx_file.write_onnx(model.network(0), tensors, path)
-
-
-def _has_shipped_weights(model: Model) -> bool:
-    """The licence goes with them into calibrated and exported copies."""
-    weights = model.weights[0]
-    return any(
-        weights.keys() == ours.keys() and all(torch.equal(weights[k], ours[k]) for k in ours)
-        for ours in Model.load(SHIPPED).weights
-    )
+        onnx_file.write_onnx(model.network(model.directions[0]), tensors, path)

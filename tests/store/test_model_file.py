@@ -7,9 +7,12 @@ import pytest
 import torch
 
 from tests.data.builders import blob, preprocessing_blueprints
-from tests.inference.models import random_model, translator
+from tests.inference.models import echo_model, random_model, translator
+from tests.runs import ugac_med
 from ugac_med import Translator, UserError
 from ugac_med.store.blueprint import record
+from ugac_med.store.calibration import Calibration, Correction
+from ugac_med.store.exported import sha256_of
 from ugac_med.store.model_file import FORMAT, Model
 
 
@@ -85,17 +88,20 @@ def test_a_tensor_that_is_marked_as_a_folder_is_refused(file):
         ({"format": None}, "not a ugac-med model"),
         ({"kind": "checkpoint"}, "not a ugac-med model"),
         ({"weights": None}, "does not hold the parts"),
-        ({"weights": [{}, {}]}, "weights do not fit"),
+        ({"weights": {"t1_to_t2": {}, "t2_to_t1": {}}}, "weights do not fit"),
         ({"generator": {"_target_": "absent.Generator"}}, "absent.Generator .* install"),
         ({"generator": {"_target_": "builtins.dict"}}, "not a class of the kind Module"),
         ({"generator": {"_target_": "torch.nn.Linear", "depth": 1}}, "settings .* are wrong"),
-        ({"preprocessing": [preprocessing_blueprints()[:1]] * 2}, "one ScaleIntensity"),
+        (
+            {"preprocessing": dict.fromkeys(("t1", "t2"), preprocessing_blueprints()[:1])},
+            "one ScaleIntensity",
+        ),
     ],
 )
 def test_other_content_gets_one_line(file, changes, message):
     rewrite(file, **changes)
     with pytest.raises(UserError, match=message) as caught:
-        Translator.load(file)
+        Translator.load(file, trust_classes=True)
     assert "\n" not in str(caught.value)
 
 
@@ -122,3 +128,62 @@ def test_a_blueprint_writes_the_defaults_out():
 def test_a_blueprint_refuses_objects():
     with pytest.raises(UserError, match="cannot record dtype"):
         record("monai.transforms.CastToType", {"dtype": torch.float32})
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["stranger.Net", "monai.bundle.__main__.Net", "ugac_med.__main__.Net", "monai_extra.nets.Net"],
+)
+@pytest.mark.parametrize("place", ["generator", "backbone", "preprocessing"])
+def test_a_class_from_elsewhere_is_not_even_imported(file, target, place, monkeypatch):
+    (file.parent / "stranger.py").write_text("raise SystemExit('it was imported')")
+    monkeypatch.syspath_prepend(file.parent)
+    foreign, model = {"_target_": target}, random_model()
+    changes = {
+        "generator": {"generator": foreign},
+        "backbone": {"generator": model.generator | {"backbone": foreign}},
+        "preprocessing": {"preprocessing": model.preprocessing | {"t2": [foreign]}},
+    }
+    rewrite(file, **changes[place])
+    with pytest.raises(UserError, match=f"{target}, from outside.*--trust_classes"):
+        Translator.load(file)
+
+
+def test_a_foreign_class_cannot_hide_behind_one_of_our_modules(file):
+    rewrite(file, generator={"_target_": "ugac_med.networks.generator.nn.Identity"})
+    with pytest.raises(UserError, match="a class of torch"):
+        Translator.load(file)
+
+
+@pytest.mark.parametrize("command", ["translate", "evaluate", "calibrate", "export", "train"])
+def test_every_command_asks_before_it_runs_a_foreign_class(command, heads, tmp_path, capsys):
+    echo_model().save(model := tmp_path / "model.pt")
+    words = {
+        "translate": (heads / "t1", tmp_path / "out", "--model", model),
+        "evaluate": (heads, tmp_path / "out", "--model", model),
+        "calibrate": (heads, "--output_dir", tmp_path / "out", "--model", model),
+        "export": (model, tmp_path / "out"),
+        "train": ("--dataset_dir", heads, "--output_dir", tmp_path / "out", "--model", model),
+    }[command]
+    assert ugac_med(command, *words) == 2
+    assert "--trust_classes" in capsys.readouterr().err
+    ugac_med(command, *words, "--trust_classes")
+    assert "--trust_classes" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("directions", "direction"), ("factor", "factr"), ("t1_to_t2", "t1_to_T2"), ("format", "fmt")],
+)
+def test_a_mistyped_key_in_a_calibration_is_named(file, right, wrong):
+    fitted = {"t1_to_t2": Correction(factor=2, subjects=3)}
+    Calibration(model_sha256=sha256_of(file), directions=fitted).save(file)
+    path = file.with_name("calibration.json")
+    path.write_text(path.read_text().replace(f'"{right}"', f'"{wrong}"'))
+    with pytest.raises(UserError, match=f"calibration.json.*{wrong}"):
+        Translator.load(file)
+
+
+def test_the_first_shipped_model_carries_its_licence_under_both_names():
+    for name in ("shipped", "shipped-1"):
+        assert Translator.load(name).provenance["model"]["licences"] == ["CC-BY-SA-3.0"]

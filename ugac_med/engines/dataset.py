@@ -1,0 +1,177 @@
+"""The scans or pictures that a training's options name, as a MONAI dataset."""
+
+import logging
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from monai.data import Dataset
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from ugac_med import shipped
+from ugac_med.data.picture_sources import find_picture_sources
+from ugac_med.data.sources import Source, Sources, find_sources, simulated_sources
+from ugac_med.data.spec import check_domains, folder_spec, pattern_of, read_spec
+from ugac_med.errors import UserError
+from ugac_med.io.pictures.search import layout_folders
+from ugac_med.store.blueprint import Blueprint, build_preprocessing
+from ugac_med.store.trained import Trained
+from ugac_med.transforms.preprocessing import Preprocessing
+
+logger = logging.getLogger(__name__)
+
+USUAL_DOMAINS = ["t1", "t2"]
+Place = Annotated[Path, AfterValidator(Path.expanduser)] | None
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    medium: str = "scans"
+    dataset_dir: Place = None
+    pairs_dir: Place = None
+    data_spec: Place = None
+    domains: Annotated[list[str], AfterValidator(check_domains)] | None = None
+    hold_out: Annotated[float, Field(ge=0, lt=1)] = 0
+    model: Path | None = None
+    trust_classes: bool = False
+
+
+class TrainingData(Dataset):
+    """An item has a `name`, a `domain`, and an `image` on the model's grid and scale.
+
+    Nothing is searched or read until it is needed. `model` is the one to start from, whose
+    domains keep their preprocessing.
+    """
+
+    def __init__(self, preprocessing: list[Blueprint], **options: Any) -> None:
+        self.options, self._steps = Options(**options), preprocessing
+        model = self.options.model
+        self.start = Trained(model, trust_classes=self.options.trust_classes) if model else None
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def _transform(self, index: int) -> dict[str, Any]:
+        domain, source = self._items[index]
+        image = self.transforms[domain].prepare(source.read()).image
+        return {"name": source.name, "domain": domain, "image": image}
+
+    @cached_property
+    def sources(self) -> Sources:
+        options = self.options
+        if self.start and self.start.model.medium != options.medium:
+            raise UserError(
+                f"The model was trained on {self.start.model.medium}, not {options.medium}."
+            )
+        if options.medium == "pictures":
+            return find_picture_sources(options.dataset_dir)
+        if not (options.dataset_dir or options.pairs_dir or options.data_spec):
+            if self.start or options.domains not in (None, USUAL_DOMAINS):
+                raise UserError("Give the scans as --dataset_dir, --pairs_dir or --data_spec.")
+            logger.warning(
+                "No data was given: training on simulated heads. Such a model is for trials."
+            )
+            return simulated_sources()
+        sources = self._of_spec(options.data_spec) if options.data_spec else self._unpaired()
+        if root := options.pairs_dir:
+            present = [name for name in sources.training if _has(root, name)]
+            pairs = find_sources(
+                folder_spec(root, present if len(present) > 1 else [*sources.training], "pairs")
+            )
+            sources.paired |= pairs.paired
+            sources.problems += pairs.problems
+            for name, alone in pairs.training.items():
+                sources.training[name] += alone
+        sources.hold_out(options.hold_out)
+        return sources
+
+    @cached_property
+    def blueprints(self) -> dict[str, list[Blueprint]]:
+        """By domain, with the scaling that a data spec or the pictures set."""
+        known = self.start.model.preprocessing if self.start else {}
+        steps = next(iter(known.values()), self._steps)
+        if known:  # a new domain takes the model's grid, but not another domain's window
+            (scaling,) = filter(_scales, self._steps)
+            steps = [scaling if _scales(step) else step for step in steps]
+        blueprints = dict(known)
+        for domain in self.sources.training:
+            intensity = self.sources.intensity.get(domain)
+            changes = intensity.model_dump(mode="json") if intensity else {}
+            own = [step | changes if _scales(step) else step for step in known.get(domain, steps)]
+            if blueprints.setdefault(domain, own) != own and not self.sources.pictures:
+                raise UserError(f"The model scales {domain} in another way. Leave out intensity.")
+        return blueprints
+
+    @property
+    def configured(self) -> dict[str, list[Blueprint]]:
+        """For the settings. Pictures' levels follow from the data, whose check names the file."""
+        return {"both": self._steps} if self.sources.pictures else self.blueprints
+
+    @property
+    def name(self) -> str:
+        """For a run's folder."""
+        return self.sources.name + ("_adapted" if self.start else "")
+
+    @cached_property
+    def transforms(self) -> dict[str, Preprocessing]:
+        return {domain: build_preprocessing(own) for domain, own in self.blueprints.items()}
+
+    @property
+    def domains(self) -> list[str]:
+        """Those that have scans, in the order of the model."""
+        return [name for name in self.blueprints if name in self.sources.training]
+
+    @cached_property
+    def _items(self) -> list[tuple[str, Source]]:
+        unpaired = [(d, source) for d, own in self.sources.training.items() for source in own]
+        return unpaired + [scan for own in self.sources.paired.values() for scan in own.items()]
+
+    def _of_spec(self, file: Path) -> Sources:
+        spec, wanted = read_spec(shipped.find(file), self.options.dataset_dir), self.options.domains
+        if wanted and set(wanted) <= spec.domains.keys():
+            spec = spec.model_copy(update={"domains": {d: spec.domains[d] for d in wanted}})
+        elif wanted not in (None, USUAL_DOMAINS):  # the first release's config always names those
+            raise UserError(
+                f"--domains must be among those of the spec: {', '.join(spec.domains)}."
+            )
+        return find_sources(spec)
+
+    def _unpaired(self) -> Sources:
+        root, pairs, domains = (
+            self.options.dataset_dir,
+            self.options.pairs_dir,
+            self.options.domains,
+        )
+        for folder in filter(None, (root, pairs)):
+            if not folder.is_dir():
+                option = "--dataset_dir" if folder is root else "--pairs_dir"
+                raise UserError(f"There is no folder {folder}. Give the scans' folder as {option}.")
+        if self.start and not domains:
+            known = self.start.model.domains
+            domains = [d for d in known if _has(root, d) or _has(pairs, d)]
+            if len(domains) < 2:
+                raise UserError(
+                    f"The model knows {', '.join(known)}, and needs scans of two of them, each "
+                    "in a folder of that name. To add another contrast, name it in --domains."
+                )
+        domains = domains or USUAL_DOMAINS
+        if root and layout_folders(root) and not any(_has(root, name) for name in domains):
+            raise UserError(
+                f"{root} is laid out for pictures. Use bundles/pictures/train.json, "
+                "or ugac-med train --medium pictures."
+            )
+        needed = [name for name in domains if _has(root, name) or not _has(pairs, name)]
+        if missing := [] if root else needed:
+            raise UserError(f"{pairs} has no scans of {' or '.join(missing)}. Check --domains.")
+        sources = find_sources(folder_spec(root, needed or domains)) if root else Sources()
+        sources.training = {name: sources.training.get(name, []) for name in domains}
+        return sources
+
+
+def _has(root: Path | None, domain: str) -> bool:
+    return bool(root and any(root.glob(pattern_of(root, domain))))
+
+
+def _scales(step: Blueprint) -> bool:
+    return step["_target_"].endswith((".ScaleIntensity", ".ScalePicture"))

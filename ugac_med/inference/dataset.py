@@ -1,0 +1,71 @@
+"""The scans that a translation reads, as a MONAI dataset."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.data import Dataset, MetaTensor
+from monai.utils import ensure_tuple
+
+from ugac_med.batch.request import Options
+from ugac_med.batch.selection import check_input
+from ugac_med.compute.hardware import Hardware
+from ugac_med.errors import UserError
+from ugac_med.inference.picture_translator import translator_class
+from ugac_med.inference.translator import Translator
+from ugac_med.inferers.runner import with_context
+from ugac_med.io.images import as_volume
+from ugac_med.io.scan import Scan
+from ugac_med.store.trained import Trained
+
+
+class Scans(Dataset):
+    """Those under `dataset_dir` that the command would choose, or the paths in `data`.
+
+    An item's `image` is what the inferer takes: (planes, Z, Y, X), on the model's grid and scale.
+    Its `scans` are the inputs as they were read.
+
+    Args:
+        data: items such as {"image": "t1.nii.gz"}, or with a list of one path for each source.
+        options: those of a batch that choose scans.
+    """
+
+    def __init__(
+        self,
+        dataset_dir: str | Path | None,
+        model: Trained,
+        data: list[dict[str, Any]] | None = None,
+        **options: Any,
+    ) -> None:
+        self.dataset_dir = None if dataset_dir is None else Path(str(dataset_dir)).expanduser()
+        self.model, self.data, self.options = model, data or [], Options.of(**options)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def _transform(self, index: int) -> dict[str, Any]:
+        sources = zip(self._inputs[index], self._translator.sources, strict=True)
+        volumes = [s.read() if isinstance(s, Scan) else as_volume(s, domain=d) for s, d in sources]
+        prepared, voxels, _ = self._translator.prepare(*volumes)
+        planes = with_context(voxels, self._translator.network, prepared.spacing[2])
+        affine = prepared.image.affine[:, torch.tensor([2, 1, 0, 3])]
+        return {"image": MetaTensor(planes, affine), "scans": volumes}
+
+    @cached_property
+    def _translator(self) -> Translator:
+        model = self.model.model
+        return translator_class(model)(model, self.model.direction, Hardware.choose("cpu"))
+
+    @cached_property
+    def _inputs(self) -> list[tuple[Any, ...]]:
+        if self.data:
+            return [ensure_tuple(item["image"], wrap_array=True) for item in self.data]
+        if self.dataset_dir is None:
+            raise UserError("Give the scans as --dataset_dir.")
+        translator = self._translator
+        check_input(self.dataset_dir, self.options)
+        found = translator.medium.select(
+            self.dataset_dir, translator.sources, translator.target, self.options
+        )
+        return [candidate.scans for candidate in found if candidate.scans]

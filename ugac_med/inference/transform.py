@@ -1,0 +1,64 @@
+"""Translation as a MONAI transform, and MONAI's transforms on a translation."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import MapTransform, Transform
+
+from ugac_med.errors import ScanError
+from ugac_med.inference.translation import Translation
+from ugac_med.inference.translator import Translator
+from ugac_med.volume import Volume
+
+
+class Translate(Transform):
+    """A scan to its translation, as a (1, I, J, K) MetaTensor. Arguments as `Translator.load`."""
+
+    def __init__(self, *model: Any, **options: Any) -> None:
+        self.translator = Translator.load(*model, **options)
+
+    def __call__(self, image: Any) -> MetaTensor:
+        return as_tensors(self.translator.translate(image))["pred"]
+
+
+class Translated(MapTransform):
+    """Reads one key for each source. It adds `pred`, `scale`, `shape` and `uncertainty`."""
+
+    def __init__(self, keys: KeysCollection, *model: Any, **options: Any) -> None:
+        super().__init__(keys)
+        self.translator = Translator.load(*model, **options)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Any, Any]:
+        return {**data, **as_tensors(self.translator.translate(*(data[k] for k in self.keys)))}
+
+
+def as_tensors(result: Translation) -> dict[str, MetaTensor]:
+    """By kind, where the translation is `pred`. Each has the verdict in its `meta`."""
+    meta = {"synthetic": True, "trust": result.trust, "warnings": " ".join(result.warnings)}
+    return {_key(kind): _tensor(volume, meta) for kind, volume in result.volumes.items()}
+
+
+def postprocessed(result: Translation, transform: Callable) -> Translation:
+    """`transform` gets `as_tensors`, and the input as `image`. It must keep the grid."""
+    given = {"image": _tensor(result.source, {})} if result.source else {}
+    changed, volumes = transform(given | as_tensors(result)), {}
+    for kind, volume in result.volumes.items():
+        tensor = changed[_key(kind)]
+        affine = np.asarray(getattr(tensor, "affine", volume.affine))
+        if tensor.shape != (1, *volume.voxels.shape) or not np.allclose(affine, volume.affine):
+            raise ScanError(f"The postprocessing moved the {kind} off the grid of the input.")
+        volumes[kind] = volume.with_voxels(np.asarray(tensor[0]))
+    return replace(result, volumes=volumes)
+
+
+def _key(kind: str) -> str:
+    return "pred" if kind == "translation" else kind
+
+
+def _tensor(volume: Volume, meta: Mapping[str, Any]) -> MetaTensor:
+    return MetaTensor(torch.tensor(volume.voxels)[None], torch.tensor(volume.affine), dict(meta))

@@ -1,0 +1,43 @@
+"""An entry in a config's list of losses."""
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
+from torch import Tensor
+
+OF_TARGETS = ("target", "weight", "error_weight")
+Input = Literal[
+    "source",
+    "translation",
+    "errors",
+    "target",
+    "weight",
+    "error_weight",
+    "returned",
+    "return_errors",
+    "has_targets",
+    "scores",
+]
+
+
+class Term(BaseModel):
+    """`loss` is called with its `inputs`, in every step and direction that has them all.
+
+    Attributes:
+        weight: by default, what the recipe gives for this name.
+        after_opening: whether it waits for the round trips to begin.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    name: Annotated[str, Field(pattern=r"^\w+$")]
+    loss: Callable[..., Tensor] | None
+    inputs: tuple[Input, ...] = ("translation", "target")
+    weight: NonNegativeFloat | None = None
+    after_opening: bool = False
+
+    def __call__(self, values: Mapping[str, Any], opened: bool) -> Tensor | None:
+        if self.loss and (opened or not self.after_opening) and values.keys() >= {*self.inputs}:
+            return self.loss(*(values[name] for name in self.inputs)).mean()
+        return None
