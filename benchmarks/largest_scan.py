@@ -3,7 +3,7 @@
 Each command runs on the same heads with few and with many slices. The difference gives the bytes
 for a voxel, and from those follows the peak for a scan at the limit.
 
-    python -m benchmarks.largest_scan PAIRS [--commands translate evaluate] [--slices 40 160]
+    python -m benchmarks.largest_scan PAIRS [--commands translate evaluate] [--slices 30 110]
 """
 
 import argparse
@@ -56,7 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pairs", type=Path, help="holds t1/ and t2/, with 240 mm across a slice")
     parser.add_argument("--commands", nargs="+", choices=COMMANDS, default=COMMANDS)
-    parser.add_argument("--slices", nargs=2, type=int, default=(40, 160))
+    parser.add_argument("--slices", nargs=2, type=int, default=(30, 110))
     arguments = parser.parse_args()
     few, many = (SIDE * SIDE * slices for slices in arguments.slices)
     for name in arguments.commands:

@@ -207,7 +207,7 @@ class Tracker:
             self._say("deleted", f"{deleted}, so this run goes to {name}.")
         if found:
             return found.experiment_id
-        artifacts = self._database and (self._database.parent / "mlartifacts").as_uri()
+        artifacts = (self._database.parent / "mlartifacts").as_uri() if self._database else None
         return self._client.create_experiment(name, artifacts)
 
     def _close(self, status: str) -> None:
