@@ -32,18 +32,18 @@ Scans = dict[str, np.ndarray]  # (X, Y, Z) on one grid, by contrast
 def milliseconds(call: Callable[[], object]) -> float:
     times = []
     for _ in range(40):
-        started = time.perf_counter()
+        started = time.process_time()
         call()
-        times.append(time.perf_counter() - started)
+        times.append(time.process_time() - started)
     return 1000 * float(np.median(times))
 
 
 def speed() -> None:
     torch.set_num_threads(1)
     heads, painter = SimulatedHeads(), PaintedLesions()
-    started = time.perf_counter()
+    started = time.process_time()
     heads.prepare(0.9375, CPU)
-    print(f"a generated head: {(time.perf_counter() - started) / heads.generated_heads:.1f} s")
+    print(f"a generated head: {(time.process_time() - started) / heads.generated_heads:.1f} s")
     for contrasts, context in ((CONTRASTS[:2], (0,)), (CONTRASTS, CONTEXT)):
         cost = milliseconds(lambda c=contrasts, k=context: heads.draw(16, 96, k, c))
         print(f"16 patches of 96 × 96, {contrasts} at {context} mm: {cost:.0f} ms")

@@ -4,6 +4,7 @@ import torch
 from tests.simulation.replay import assert_replayable
 from ugac_med.errors import UserError
 from ugac_med.simulation.heads import SimulatedHeads
+from ugac_med.simulation.slicing import random_axes
 
 ALL = SimulatedHeads.contrasts
 
@@ -107,3 +108,10 @@ def test_a_contrast_that_it_cannot_render(prepared):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         SimulatedHeads(**setting)
+
+
+def test_upright_patches_are_coronal_or_sagittal_with_rows_that_run_upwards():
+    torch.manual_seed(0)
+    _, rows, columns = random_axes(64, 1.0, torch.device("cpu")).unbind(1)
+    assert (rows[:, 0] > 0.7).all()
+    assert set(columns.abs().argmax(1).tolist()) == {1, 2}
