@@ -218,6 +218,24 @@ def test_a_name_stays_text_and_lost_files_are_named(browser, out, tmp_path):
     assert (page["#title"].text, page.texts(".panel"), page.readout()) == ("s9.nii", [], {})
 
 
+def test_each_scan_has_the_pictures_that_it_has(browser, tmp_path):
+    for name in ("sub-1/anat/sub-1_T1w", "sub-1/anat/sub-1_T2w", "sub-2/anat/sub-2_T1w"):
+        save_phantom(tmp_path / f"in/{name}.nii")
+    (tmp_path / "in/dataset_description.json").write_text('{"Name": "a", "BIDSVersion": "1.10.0"}')
+    translate(tmp_path / "in", tmp_path / "out", Doubter(), participant_label=["1"])
+    model = Doubter(target="flair")
+    translate(tmp_path / "in", tmp_path / "out", model, participant_label=["2"], maps="translation")
+    rebuild_report(tmp_path / "out")
+    page = browser.visit(tmp_path / "out")
+    assert page["h1"].text == "Batch report: T1 to synthetic FLAIR; T1 to synthetic T2"
+    page.open("sub-2_T1w")
+    assert page.texts("#legend figcaption") == ["Input T1", "Synthetic FLAIR"]
+    page.press(Keys.ESCAPE)
+    page.open("sub-1_T1w")
+    labels = ["Input T1", "Synthetic T2", "Real T2", "Uncertainty σ"]
+    assert page.texts("#legend figcaption") == labels
+
+
 def test_a_simulated_model_without_uncertainty(browser, tmp_path):
     save(series(SeriesDescription="<b>T1</b>"), tmp_path / "in")
     model = Doubter(kinds=("translation",))

@@ -30,7 +30,7 @@ from ugac_med.report.store import REPORT_FOLDER, Store
 THUMBNAIL_QUALITY = 85
 # They go into the page, so that its table works and says what is missing when it is moved alone.
 STYLES = ("report", "viewer")
-SCRIPTS = ("page", "csv", "decisions", "table", "voxels", "stage", "gestures", "viewer")
+SCRIPTS = ("page", "csv", "decisions", "table", "voxels", "stage", "moves", "gestures", "viewer")
 
 
 def write_page(store: Store, rows: list[Row], *, complete: bool) -> Path:

@@ -32,7 +32,7 @@
       Stage.mark(plane, column);
       // A finger may yet turn out to scroll the page, or to be the first of two.
       if (tool === "point" && event.pointerType === "touch") tool = "tap";
-      if (tool === "point") Stage.pointAt(plane, box(), placeOf(event));
+      if (tool === "point") Moves.pointAt(plane, box(), placeOf(event));
     });
 
     picture.addEventListener("pointermove", (event) => {
@@ -43,20 +43,20 @@
       if (tool === "tap" && (Math.abs(right) > Math.abs(down) || Address.get("zoom")))
         tool = "point";
       pointers.set(event.pointerId, placeOf(event));
-      if (tool === "point") Stage.pointAt(plane, box(), placeOf(event));
-      if (tool === "pan") Stage.pan(plane, [right, down]);
-      if (tool === "window") Stage.adjustWindow(right / WINDOW_PIXELS, down / WINDOW_PIXELS);
+      if (tool === "point") Moves.pointAt(plane, box(), placeOf(event));
+      if (tool === "pan") Moves.pan(plane, [right, down]);
+      if (tool === "window") Moves.adjustWindow(right / WINDOW_PIXELS, down / WINDOW_PIXELS);
       if (tool === "pinch" && pointers.size === 2) {
         const after = [...pointers.values()];
-        Stage.zoomBy(distance(after) / distance(before) || 1, plane, box(), middleOf(before));
-        Stage.pan(plane, between(middleOf(before), middleOf(after)));
+        Moves.zoomBy(distance(after) / distance(before) || 1, plane, box(), middleOf(before));
+        Moves.pan(plane, between(middleOf(before), middleOf(after)));
       }
     });
 
     for (const type of ["pointerup", "pointercancel", "lostpointercapture"]) {
       picture.addEventListener(type, (event) => {
         const isTap = pointers.delete(event.pointerId) && type === "pointerup" && tool === "tap";
-        if (isTap && Stage.scan) Stage.pointAt(plane, box(), placeOf(event));
+        if (isTap && Stage.scan) Moves.pointAt(plane, box(), placeOf(event));
       });
     }
 
@@ -67,15 +67,15 @@
       const up = clamp(-event.deltaY / (inPixels ? NOTCH_PIXELS : 1), -1, 1);
       if (Stage.marked() !== plane) Stage.mark(plane);
       if (event.ctrlKey || event.metaKey)
-        return Stage.zoomBy(1.3 ** up, plane, box(), placeOf(event));
+        return Moves.zoomBy(1.3 ** up, plane, box(), placeOf(event));
       rolled = Math.sign(rolled) === Math.sign(up) ? rolled + up : up;
       const steps = Math.trunc(rolled);
       rolled -= steps;
-      if (steps) Stage.step(plane, steps);
+      if (steps) Moves.step(plane, steps);
     }
 
     picture.addEventListener("wheel", roll, { passive: false });
-    picture.addEventListener("dblclick", () => Stage.enlarge(plane));
+    picture.addEventListener("dblclick", () => Moves.enlarge(plane));
     picture.addEventListener("contextmenu", (event) => event.preventDefault());
   }
 

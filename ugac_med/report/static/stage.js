@@ -1,4 +1,4 @@
-// The pictures of one scan, drawn from the view in the address, and the ways to change that view.
+// The pictures of one scan, drawn from the view in the address.
 "use strict";
 
 const Stage = (() => {
@@ -9,7 +9,6 @@ const Stage = (() => {
   };
   const PARAMETERS = ["scale", "shape"];
   const MAX_ZOOM = 32;
-  const NARROWEST_WINDOW = 0.01; // of the usual one
   const element = byId("stage");
   const planes = all(".plane").map((section) => ({
     section,
@@ -29,7 +28,6 @@ const Stage = (() => {
   let markedPlane = planes[0];
   let markedColumn = "translation";
 
-  const short = (numbers) => numbers.map((number) => Number(number.toFixed(4)));
   const has = (kind) => Object.hasOwn(scan.layers, kind);
   const extent = (axis) => scan.sides[axis] * scan.spacing[axis];
   const enlarged = () => planes.find(({ name }) => name === Address.get("plane"));
@@ -120,13 +118,17 @@ const Stage = (() => {
     element.classList.toggle("unoriented", !scan.oriented);
     element.classList.toggle("dragging", Boolean(Address.get("tool")) || zoom() > 1);
     element.style.setProperty("--longest", Math.max(extent(0), extent(1)));
-    for (const each of all("[data-column]")) each.hidden = !columns().includes(each.dataset.column);
     for (const { section, axes } of planes) {
       section.hidden = !shown.some((plane) => plane.section === section);
       section.style.setProperty("--width", extent(axes.across));
       section.style.setProperty("--height", extent(axes.up));
     }
-    if (enlarged()) element.style.setProperty("--columns", bestColumns(enlarged()));
+    // The colour bars wrap as the pictures do, so that none stands above another's picture.
+    element.style.setProperty("--columns", columns().length > 4 ? 3 : columns().length);
+    if (enlarged()) {
+      element.style.setProperty("--columns", columns().length);
+      element.style.setProperty("--columns", bestColumns(enlarged()));
+    }
     const fits = shown.map((plane) => {
       const { width, height } = boxOf(plane);
       return Math.min(width / extent(plane.axes.across), height / extent(plane.axes.up));
@@ -236,6 +238,7 @@ const Stage = (() => {
     element.classList.toggle("empty", !scan);
     if (!scan) return byId("readout").replaceChildren();
     const index = point();
+    for (const each of all("[data-column]")) each.hidden = !columns().includes(each.dataset.column);
     drawLegend();
     layOut();
     for (const plane of planes) if (!plane.section.hidden) drawPlane(plane, index);
@@ -249,92 +252,6 @@ const Stage = (() => {
     draw();
   }
 
-  // The other planes follow, if the crosshair would leave their pictures.
-  function moveTo(target, from) {
-    const index = snapped(target);
-    const changes = { at: toFile(index) };
-    for (const plane of planes.filter((each) => each !== from && zoom() > 1)) {
-      const box = boxOf(plane); // empty if another is enlarged
-      const { width, height } = placeOf(plane, box);
-      const reach = [box.width / width / 2, box.height / height / 2];
-      const wanted = fractionsOf(index, plane.axes);
-      const follow = (middle, n) => (Math.abs(wanted[n] - middle) < reach[n] ? middle : wanted[n]);
-      changes[plane.name] = short(middleOf(plane).map(follow));
-    }
-    Address.set(changes);
-  }
-
-  function pointAt(plane, box, [x, y]) {
-    const inside = [clamp(x, box.left, box.right), clamp(y, box.top, box.bottom)];
-    const [target, fractions] = [point(), fractionsAt(plane, box, inside)];
-    for (const [n, axis] of [plane.axes.across, plane.axes.up].entries()) {
-      target[axis] = fractions[n] * scan.sides[axis] - 0.5;
-    }
-    moveTo(target, plane);
-  }
-
-  function step(plane, steps) {
-    const [target, kept] = [point(), lattice()[plane.axes.through]];
-    const place = kept.indexOf(target[plane.axes.through]) + steps;
-    target[plane.axes.through] = kept[clamp(place, 0, kept.length - 1)];
-    moveTo(target, plane);
-  }
-
-  // What is under the pointer stays there. In the other planes, the crosshair does.
-  function zoomBy(factor, pointed, box, pointer) {
-    const wanted = clamp(zoom() * factor, 1, MAX_ZOOM);
-    const changes = { zoom: wanted > 1 ? short([wanted]) : "" };
-    for (const plane of planes) {
-      const still =
-        plane === pointed ? fractionsAt(plane, box, pointer) : fractionsOf(point(), plane.axes);
-      const moved = (middle, n) => clamp(still[n] + ((middle - still[n]) * zoom()) / wanted, 0, 1);
-      changes[plane.name] = wanted > 1 ? short(middleOf(plane).map(moved)) : "";
-    }
-    Address.set(changes);
-  }
-
-  // By so many pixels, to the right and down.
-  function pan(plane, [right, down]) {
-    const [{ width, height }, [u, v]] = [placeOf(plane, boxOf(plane)), middleOf(plane)];
-    const middle = [u - right / width, v + down / height].map((each) => clamp(each, 0, 1));
-    Address.set({ [plane.name]: short(middle) });
-  }
-
-  // Both in widths of the window as it is.
-  function adjustWindow(wider, higher) {
-    const kind = kindIn(markedIn());
-    const [low, high] = endsOf(kind);
-    const width = clamp((high - low) * Math.exp(wider), NARROWEST_WINDOW, 1 / NARROWEST_WINDOW);
-    const level = (low + high) / 2 + higher * (high - low);
-    Address.set({ [`window-${kind}`]: short([level - width / 2, level + width / 2]) });
-  }
-
-  for (const plane of planes) {
-    const { slider, section, axes } = plane;
-    slider.addEventListener("input", () => {
-      markedPlane = plane;
-      step(plane, slider.value - lattice()[axes.through].indexOf(point()[axes.through]));
-    });
-    slider.addEventListener("focus", () => mark(plane));
-    section.querySelector("button").addEventListener("click", () => enlarge(plane));
-  }
-  for (const bar of all("#legend .bar")) {
-    for (const [n, field] of all("input", bar).entries()) {
-      field.addEventListener("focus", () => mark(null, bar.dataset.column));
-      field.addEventListener("change", () => {
-        const kind = kindIn(bar.dataset.column);
-        const [[low, high], ends] = [usualWindow(kind), endsOf(kind)];
-        ends[n] = Number(((field.valueAsNumber - low) / (high - low)).toFixed(6));
-        Address.set(ends[0] < ends[1] ? { [`window-${kind}`]: ends } : {});
-      });
-    }
-  }
-
-  function enlarge(plane) {
-    markedPlane = plane;
-    Address.set({ plane: enlarged() ? "" : plane.name });
-  }
-
   function show(shownScan, shownLabels) {
     [scan, labels] = [shownScan, shownLabels];
     for (const panel of planes.flatMap((plane) => plane.panels)) panel.painted = null;
@@ -344,8 +261,9 @@ const Stage = (() => {
   new ResizeObserver(draw).observe(byId("planes"));
 
   return {
-    ...{ planes, show, draw, mark, marked, enlarged, enlarge, lattice },
-    ...{ moveTo, pointAt, step, zoomBy, pan, adjustWindow },
+    ...{ MAX_ZOOM, planes, show, draw, mark, marked, markedIn, enlarged, kindIn },
+    ...{ lattice, point, snapped, toFile, zoom, middleOf, boxOf, placeOf },
+    ...{ fractionsOf, fractionsAt, usualWindow, endsOf },
     get scan() {
       return scan;
     },

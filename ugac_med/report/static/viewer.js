@@ -137,15 +137,13 @@
     listFiles();
     byId("title").focus({ preventScroll: true });
     scrollTo(0, 0);
-    try {
-      const scan = await Voxels.load(row.cells.id, isWanted);
-      if (!isWanted()) return;
-      byId("message").textContent = describeInputs(scan);
-      Stage.show(scan, DATA.labels[row.direction]);
-      showSwitches();
-    } catch (error) {
+    const scan = await Voxels.load(row.cells.id, isWanted).catch((error) => {
       if (isWanted()) byId("message").textContent = error.message;
-    }
+    });
+    if (!scan || !isWanted()) return;
+    byId("message").textContent = describeInputs(scan);
+    Stage.show(scan, DATA.labels[row.direction]);
+    showSwitches();
   }
 
   function close(last) {
@@ -178,7 +176,7 @@
 
   function jump() {
     Address.set({ nocross: "" });
-    Stage.moveTo(Stage.scan.region);
+    Moves.moveTo(Stage.scan.region);
   }
 
   // Whether it was a key of the pictures.
@@ -188,14 +186,14 @@
     const sign = shift ? -1 : 1;
     if (key in ARROWS) {
       const [right, up] = ARROWS[key];
-      if (shift) Stage.pan(plane, [-right * PAN_PIXELS, up * PAN_PIXELS]);
-      else Stage.step(plane, right + up);
+      if (shift) Moves.pan(plane, [-right * PAN_PIXELS, up * PAN_PIXELS]);
+      else Moves.step(plane, right + up);
     } else if (chosen) {
       Stage.mark(chosen);
       if (Stage.enlarged()) Address.set({ plane: chosen.name });
-    } else if (key === "E") Stage.enlarge(plane);
-    else if (key === "W") Stage.adjustWindow(-sign * 2 * WINDOW_STEP, 0);
-    else if (key === "L") Stage.adjustWindow(0, -sign * WINDOW_STEP);
+    } else if (key === "E") Moves.enlarge(plane);
+    else if (key === "W") Moves.adjustWindow(-sign * 2 * WINDOW_STEP, 0);
+    else if (key === "L") Moves.adjustWindow(0, -sign * WINDOW_STEP);
     else return false;
     return true;
   }
@@ -222,8 +220,8 @@
     onClick(id, () => Address.set({ [each[0]]: isOn(each) ? "" : each[1] }));
   }
   onClick("cross", () => Address.set({ nocross: Address.get("nocross") ? "" : "1" }));
-  onClick("zoom-in", () => Stage.zoomBy(ZOOM_STEP));
-  onClick("zoom-out", () => Stage.zoomBy(1 / ZOOM_STEP));
+  onClick("zoom-in", () => Moves.zoomBy(ZOOM_STEP));
+  onClick("zoom-out", () => Moves.zoomBy(1 / ZOOM_STEP));
   onClick("reset", reset);
   onClick("jump", jump);
   for (const button of all("[data-tool]")) {
