@@ -144,7 +144,7 @@ def test_nothing_reads_from_the_device_before_the_last_copy(monkeypatch):
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.05)])
-@pytest.mark.parametrize("size", [(1, 1), (37, 50)])
+@pytest.mark.parametrize("size", [(1, 1), (37, 50), (275, 4), (275, 7)])
 def test_a_fused_generator_gives_what_the_plain_one_does(precision, tolerance, size):
     model, slices = random_model(), torch.rand(3, *size)
     hardware = Hardware.choose("cpu", precision)

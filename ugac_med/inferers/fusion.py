@@ -31,6 +31,9 @@ class FusedConvolution(nn.Module):
         super().__init__()
         self.dtype = dtype
         self.geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        self.step = layer.stride[1]
+        reach = layer.dilation[1] * (layer.kernel_size[1] - 1) + 1
+        self.two_column_input = reach + self.step - 2 * int(layer.padding[1])
         self.activation = ("none", []) if leak is None else ("leaky_relu", [leak])
         self.bias = None if layer.bias is None else layer.bias.detach().to(dtype)
         self.weight = torch.ops.mkldnn._reorder_convolution_weight(
@@ -40,6 +43,9 @@ class FusedConvolution(nn.Module):
         )
 
     def forward(self, features: Tensor) -> Tensor:
+        # On CPUs with AMX, oneDNN gives garbage for a strided output of a single column.
+        if self.step > 1 and (lacking := self.two_column_input - features.shape[-1]) > 0:
+            return self(functional.pad(features, (0, lacking)))[..., :1]
         return torch.ops.mkldnn._convolution_pointwise.default(
             features.to(self.dtype), self.weight, self.bias, *self.geometry, *self.activation, ""
         )
