@@ -19,7 +19,6 @@ from urllib.parse import unquote
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
-from mlflow.tracking.registry import UnsupportedModelRegistryStoreURIException
 from urllib3.exceptions import HTTPError
 
 from ugac_med.errors import UserError
@@ -100,7 +99,9 @@ class Tracker:
                 pass
         try:
             return MlflowClient(self.uri)
-        except UnsupportedModelRegistryStoreURIException:
+        except MlflowException as error:
+            if "unsupported URI" not in str(error):  # its class differs between MLflow's versions
+                raise
             raise UserError(
                 "MLflow knows no such kind of tracking URI. "
                 f"Give --tracking_uri a server's address or a database such as {DEFAULT_URI}."
