@@ -4,15 +4,13 @@ import json
 import multiprocessing
 import os
 import signal
-from unittest import mock
 
 import pytest
 
 from tests.batch.stand_in import StandIn, bids_tree, contents, translate
+from tests.data.builders import save_scans
 from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, ugac_med
-from ugac_med import Translator
-from ugac_med.batch.medium import SCANS
 from ugac_med.batch.run import rebuild_report, run_batch
 from ugac_med.errors import UserError
 
@@ -145,7 +143,9 @@ def test_wrong_labels(source, out):
     ],
 )
 def test_the_options_arrive_as_typed(in_bundle, labels, tmp_path, out):
-    source = bids_tree(tmp_path / "in", *(f"sub-{s}/anat/sub-{s}_T1w" for s in ("0", "00", "1e3")))
+    source = tmp_path / "in"
+    save_scans(source, *(f"sub-{s}/anat/sub-{s}_T1w.nii" for s in ("0", "00", "1e3")))
+    bids_tree(source)
     words = [
         "--participant_label",
         *labels,
@@ -154,15 +154,12 @@ def test_the_options_arrive_as_typed(in_bundle, labels, tmp_path, out):
         "--int16",
         "--only_missing",
     ]
-    model = StandIn()
-    model.medium = SCANS
-    with mock.patch.object(Translator, "load", return_value=model):
-        if in_bundle:
-            paths = ("--dataset_dir", source, "--output_dir", out)
-            config = ("--config_file", CONFIGS / "inference.json")
-            assert monai_bundle("run", "inference", *config, *paths, *words) == 0
-        else:
-            assert ugac_med("translate", source, out, *words) == 0
+    if in_bundle:
+        paths = ("--dataset_dir", source, "--output_dir", out)
+        config = ("--config_file", CONFIGS / "inference.json")
+        assert monai_bundle("run", "inference", *config, *paths, *words) == 0
+    else:
+        assert ugac_med("translate", source, out, *words) == 0
     items = manifest(out)["items"]
     assert [item["input"].split("/")[0] for item in items] == ["sub-00", "sub-1e3"]
     sidecar = json.loads((out / items[0]["sidecar"]).read_text())

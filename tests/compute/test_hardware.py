@@ -12,7 +12,10 @@ def test_auto_takes_a_gpu_and_native_bfloat16(monkeypatch, gpu, native):
     monkeypatch.setattr(
         torch.cuda, "is_bf16_supported", lambda including_emulation: native or including_emulation
     )
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    if hasattr(torch.cpu, "get_capabilities"):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    else:
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     expected = f"{'cuda' if gpu else 'cpu'}, {'bfloat16' if native else 'float32'}"
     assert str(Hardware.choose()) == expected
 
