@@ -1,5 +1,6 @@
 """Translation as a MONAI transform, and MONAI's transforms on a translation."""
 
+import os
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,15 +16,38 @@ from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import Translator
 from ugac_med.volume import Volume
 
+FILE_NAME = "filename_or_obj"
+
+
+class _Loaded:
+    """A translator's fused layers cannot be pickled, so each copy and worker loads its own."""
+
+    def __init__(self, model: tuple[Any, ...], options: dict[str, Any]) -> None:
+        self._arguments = model, options
+        self.translator = Translator.load(*model, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Loaded, self._arguments
+
+    def __call__(self, *images: Any) -> dict[str, MetaTensor]:
+        tensors = as_tensors(self.translator.translate(*images))
+        first = images[0]
+        is_path = isinstance(first, str | os.PathLike)
+        name = os.fspath(first) if is_path else getattr(first, "meta", {}).get(FILE_NAME)
+        # Else MONAI's savers number the files, and each worker starts at 0.
+        for tensor in tensors.values() if name else ():
+            tensor.meta[FILE_NAME] = name
+        return tensors
+
 
 class Translate(Transform):
     """A scan to its translation, as a (1, I, J, K) MetaTensor. Arguments as `Translator.load`."""
 
     def __init__(self, *model: Any, **options: Any) -> None:
-        self.translator = Translator.load(*model, **options)
+        self._translate = _Loaded(model, options)
 
     def __call__(self, image: Any) -> MetaTensor:
-        return as_tensors(self.translator.translate(image))["pred"]
+        return self._translate(image)["pred"]
 
 
 class Translated(MapTransform):
@@ -31,10 +55,10 @@ class Translated(MapTransform):
 
     def __init__(self, keys: KeysCollection, *model: Any, **options: Any) -> None:
         super().__init__(keys)
-        self.translator = Translator.load(*model, **options)
+        self._translate = _Loaded(model, options)
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Any, Any]:
-        return {**data, **as_tensors(self.translator.translate(*(data[k] for k in self.keys)))}
+        return {**data, **self._translate(*(data[key] for key in self.keys))}
 
 
 def as_tensors(result: Translation) -> dict[str, MetaTensor]:

@@ -105,7 +105,7 @@ class Translation:
             for axis, panel in enumerate(panels):
                 across, up = np.delete(image.header.get_zooms(), axis)
                 plane = voxels.take(voxels.shape[axis] // 2, axis).T
-                colours = "magma" if name == "uncertainty" else "gray"
+                colours = "inferno" if name == "uncertainty" else "gray"  # as in the report
                 drawn = panel.imshow(
                     plane, colours, vmin=low, vmax=high, origin="lower", aspect=up / across
                 )
