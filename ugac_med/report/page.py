@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,7 @@ def write_page(store: Store, rows: list[Row], *, complete: bool) -> Path:
     return store.page
 
 
+@cache  # with its compiled templates
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("ugac_med.report"),
