@@ -79,7 +79,7 @@ def _parser() -> _Parser:
         return subparser.add_argument
 
     add = command(_translate, "translate the scans in a file or folder", OVERRIDES)
-    add("dataset_dir", metavar="IN", help="NIfTI or DICOM, at any depth")
+    add("dataset_dir", metavar="IN", help="DICOM, NIfTI, MGZ, NRRD or MHA, at any depth")
     add("output_dir", metavar="OUT")
     add("--model", metavar="RUN", help=f"{MODEL} (default)")
     add("--direction", help=DIRECTION)
@@ -144,7 +144,7 @@ def _parser() -> _Parser:
 
     add = command(_export, "write a standard MONAI bundle for each direction of a model")
     add("model", metavar="RUN", help=MODEL)
-    add("output_dir", metavar="OUT", type=Path, help="gets OUT/t1_to_t2 and OUT/t2_to_t1")
+    add("output_dir", metavar="OUT", type=Path, help="gets OUT/t1_to_t2, and so on")
     add("--onnx", action="store_true", help="also write each generator as an ONNX file")
     _add_trust_option(add)
 
