@@ -52,7 +52,7 @@ def save(volume, path):
     nib.save(nib.Nifti1Image(volume.voxels, volume.affine), path)
 
 
-def save_model(folder, uncertainty=True, domains=("t1", "t2")):
+def save_model(folder, uncertainty=True, domains=("t1", "t2"), most_inputs=1):
     """An untrained run."""
     torch.manual_seed(0)
     settings = {"widths": [4, 4], "neighbours": 0, "cascade": 1, "dropout": 0.0}
@@ -62,8 +62,10 @@ def save_model(folder, uncertainty=True, domains=("t1", "t2")):
         record("ugac_med.transforms.grid.InPlaneSpacing", {"spacing": 2.0}),
         record("ugac_med.transforms.intensity.ScaleIntensity", {}),
     ]
-    directions = map(str, Direction.among(domains, 1))
-    weights = {name: build(generator, torch.nn.Module).state_dict() for name in directions}
+    weights = {
+        str(way): build(generator | {"inputs": len(way.sources)}, torch.nn.Module).state_dict()
+        for way in Direction.among(domains, most_inputs)
+    }
     folder.mkdir(parents=True)
     Model(
         medium="scans",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import nibabel as nib
 import numpy as np
@@ -73,7 +74,8 @@ def _volumes_in(output_dir: Path) -> set[Path]:
 
 def _is_kept_map(path: Path) -> bool:
     try:
-        return bool(nib.Nifti1Image.load(path).header["descrip"] == DESCRIPTION.encode())
+        header: Any = nib.load(path).header
+        return bool(header["descrip"] == DESCRIPTION.encode())
     except (*READ_ERRORS, nib.filebasedimages.ImageFileError):
         return False
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ugac_med.evaluation.accuracy import accuracy, peak_of, rmse, ssim
-from ugac_med.evaluation.pairs import Pair
+from ugac_med.evaluation.pairs import Pair, on_grid_of
 from ugac_med.evaluation.perturbations import PAPER_NOISE, Perturbation
 from ugac_med.evaluation.regions import lesion_scores, region_scores
 from ugac_med.evaluation.uncertainty import NOMINAL, SIGMA_BINS, Errors
@@ -52,7 +52,10 @@ def scores(pair: Pair, volumes: Mapping[str, Volume]) -> Scores:
 
 def measure_floors(pair: Pair, others: Sequence[Volume] = ()) -> dict[str, Measurement]:
     """What a model gets for nothing. Of several inputs, the best copy counts."""
-    copies = [pair.scaled_source, *(pair.by_own_mean(pair.beside(each))[0] for each in others)]
+    copies = [
+        pair.scaled_source,
+        *(pair.by_own_mean(on_grid_of(pair.source, each))[0] for each in others),
+    ]
     if pair.units:  # the source may have the same units, as with two CT scanners
         clipped = pair.source.voxels.clip(pair.units.low, pair.units.high)
         copies.append(pair.scaled(pair.source.with_voxels(clipped))[0])

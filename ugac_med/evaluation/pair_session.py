@@ -40,7 +40,7 @@ class PairSession(Session[Subject]):
             )
         self.perturbations = list(PERTURBATIONS.values()) if robustness else []
         self.passes = 1 + sum(len(each.levels) for each in self.perturbations)
-        sources = self.first.direction.removesuffix(f"_to_{self.first.target}")
+        sources = "+".join(self.first.sources)
         self.cases, self.left_out = find_subjects(pairs, sources, self.first.target, dataset_dir)
         self.kept = kept
         if kept:

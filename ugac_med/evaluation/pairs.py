@@ -125,12 +125,6 @@ class Pair:
         )
         return self.cut(self.source.with_voxels(voxels))
 
-    def beside(self, other: Volume) -> Volume:
-        """A further scan of the person, on the source's grid."""
-        if same_grid(other, self.source):
-            return other
-        return _aligned(other, _motion(other, self.source), self.source)[0]
-
     def scaled(self, translation: Volume) -> tuple[np.ndarray, float]:
         """Laid out and scaled like `real`, and what it was divided by.
 
@@ -161,6 +155,11 @@ def same_grid(first: Volume, second: Volume) -> bool:
     return first.voxels.shape == second.voxels.shape and np.allclose(
         first.affine, second.affine, rtol=0, atol=GRID_TOLERANCE_MM
     )
+
+
+def on_grid_of(source: Volume, other: Volume) -> Volume:
+    """Another scan of the same person, registered if its grid differs."""
+    return other if same_grid(other, source) else _aligned(other, _motion(other, source), source)[0]
 
 
 def anatomical_axes(volume: Volume) -> list[int]:

@@ -160,7 +160,7 @@ def _losses(models: Sequence[Result]) -> Table:
 
 def _estimate(key: str, estimate: Estimate | None) -> str:
     if estimate is None or estimate.low is None:
-        return _number(key, estimate and estimate.mean)
+        return _number(key, estimate.mean if estimate else None)
     mean, low, high = (_number(key, x) for x in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
 

@@ -28,22 +28,33 @@ def calibrate(
     device: str = "auto",
     trust_classes: bool = False,
 ) -> None:
-    """Both directions are calibrated. Unless `in_place`, the result is a copy of the model."""
+    """Each direction that the pairs allow. Unless `in_place`, the result is a copy of the model."""
     source = locate(model)
     destination = _destination(source, output_dir, in_place)
     loaded = Model.load(source)
     if not loaded.uncertainty:
         raise UserError("The model has no uncertainty to calibrate. Use another recipe's model.")
-    corrections = {}
+    corrections, skipped, told = {}, {}, set[str]()
     for direction in loaded.directions:
         translator = Translator.load(
             source, direction, device=device, calibrated=False, trust_classes=trust_classes
         )
-        ratios = _ratios_by_subject(pairs, dataset_dir, translator)
+        try:
+            ratios = _ratios_by_subject(pairs, dataset_dir, translator, told)
+        except UserError as error:
+            skipped[direction] = error
+            continue
         fit = Fit.of(list(ratios.values()))
         corrections[direction] = Correction(factor=fit.factor, subjects=len(ratios))
         _print(direction, list(ratios), fit)
+    if not corrections:
+        raise next(iter(skipped.values()))
+    if skipped:
+        first, cause = next(iter(skipped.items()))
+        print(printable(f"Not calibrated: {', '.join(skipped)}. For {first}: {cause}"))
     sha256 = translator.provenance["model"]["sha256"]
+    if skipped:
+        corrections = Calibration.load(source, sha256).directions | corrections
     with writing_to(destination.parent):
         # The calibration first: a copy of the weights without it would pass for calibrated.
         Calibration(model_sha256=sha256, directions=corrections).save(destination)
@@ -56,7 +67,7 @@ def calibrate(
 
 def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
     """The model file beside which the calibration goes."""
-    shipped = source.resolve() == SHIPPED.resolve()
+    shipped = source.resolve().is_relative_to(SHIPPED.resolve().parent)
     if in_place:
         if shipped:
             raise UserError("The installed model is never changed. Give --output_dir instead.")
@@ -75,20 +86,25 @@ def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
 
 
 def _ratios_by_subject(
-    pairs: Path, dataset_dir: Path | None, translator: Translator
+    pairs: Path, dataset_dir: Path | None, translator: Translator, told: set[str]
 ) -> dict[str, np.ndarray]:
-    subjects, left_out = find_subjects(pairs, translator.source, translator.target, dataset_dir)
+    """Says whom it leaves out, unless that is among what was `told` for another direction."""
+    sources = "+".join(translator.sources)
+    subjects, left_out = find_subjects(pairs, sources, translator.target, dataset_dir)
     ratios = {}
     for subject in subjects:
         try:
             scans = subject.source.read(), subject.target.read()
             pair = Pair.of(*scans, translator.target, translator.target_window)
-            volumes = translator.translate_volume(pair.source).volumes
+            others = (scan.read() for scan in subject.others)
+            volumes = translator.translate_volume(pair.source, *others).volumes
             ratios[subject.name] = error_ratios(pair, volumes)
         except ScanError as error:
             left_out.append(f"{subject.name}: {error}")
     for reason in left_out:
-        print(printable(f"Left out: {reason}"))
+        if reason not in told:
+            told.add(reason)
+            print(printable(f"Left out: {reason}"))
     if len(ratios) < 2:
         raise UserError(
             f"{pairs} has {len(ratios)} usable pairs. Give at least 2, so that each can check "
