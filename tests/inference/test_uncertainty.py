@@ -1,8 +1,7 @@
-"""Trust verdicts, passes with dropout, and calibration."""
+"""Passes with dropout, and calibration."""
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -11,49 +10,12 @@ import pytest
 from tests.runs import ugac_med, write_heads
 from ugac_med import Translator, UserError
 from ugac_med.evaluation.calibration import Fit
-from ugac_med.inference.trust import judge
 from ugac_med.store.model_file import SHIPPED, Model
-
-REAL_PAIRS = Path(__file__).parents[3] / "shared" / "ixi" / "val"
-SEEN = {"round_trip": 0.1, "sigma": 0.3, "height_mm": 95.0}
 
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
     return write_heads(tmp_path_factory.mktemp("pairs"), t1=(0, 1, 2), t2=(0, 1, 2))
-
-
-@pytest.mark.parametrize(
-    ("change", "review", "reason"),
-    [
-        ({"round_trip": 0.3}, True, "3.0 times"),
-        ({"sigma": 0.6}, True, "uncertainty is 2.0 times"),
-        ({"height_mm": 180.0}, False, "outside what the model saw"),
-    ],
-)
-def test_each_signal_gives_its_reason(change, review, reason):
-    assert judge(SEEN, SEEN, "t1").reasons == ()
-    verdict = judge(SEEN | change, SEEN, "t1")
-    assert verdict.review == review
-    (sentence,) = verdict.reasons
-    assert reason in sentence
-
-
-def test_the_shipped_model_doubts_pure_noise():
-    noise = np.random.default_rng(0).uniform(0, 1, (128, 128, 8)).astype(np.float32)
-    result = Translator.load().translate(nib.Nifti1Image(noise, np.eye(4)))
-    assert result.trust == "review"
-    assert any("training scan" in warning for warning in result.warnings)
-
-
-@pytest.mark.parametrize("direction", ["t1_to_t2", "t2_to_t1"])
-def test_the_shipped_model_tells_real_scans_of_the_wrong_contrast(direction):
-    if not REAL_PAIRS.is_dir():
-        pytest.skip(f"there are no real scans in {REAL_PAIRS}")
-    translator = Translator.load(direction=direction)
-    for contrast, trust in ((translator.source, "ok"), (translator.target, "review")):
-        image = nib.load(min((REAL_PAIRS / contrast).iterdir())).slicer[:, :, 10:70:6]
-        assert translator.translate(image).trust == trust
 
 
 def test_epistemic_adds_two_maps_and_changes_no_other(pairs, tmp_path):

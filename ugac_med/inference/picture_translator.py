@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 from torch import Tensor
 
 from ugac_med.batch.medium import Pictures
-from ugac_med.inference import trust
+from ugac_med.inference.signals import Signals
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import Translator
 from ugac_med.inferers.tiles import TileInferer, middle_of
@@ -28,8 +29,8 @@ class PictureTranslator(Translator):
 
     @property
     def source_scale(self) -> ScalePicture:
-        assert isinstance(self._preprocessing[0].intensity, ScalePicture)
-        return self._preprocessing[0].intensity
+        assert isinstance(self.preprocessing[0].intensity, ScalePicture)
+        return self.preprocessing[0].intensity
 
     @property
     def target_scale(self) -> ScalePicture:
@@ -49,11 +50,9 @@ class PictureTranslator(Translator):
             result = replace(result, warnings=(*result.warnings, TOO_BRIGHT), trust="review")
         return result
 
-    def signals(
-        self, voxels: Tensor, thickness: float, outputs: Tensor | None = None
-    ) -> trust.Signals:
+    def signals(self, voxels: Tensor, affine: np.ndarray, outputs: Tensor | None = None) -> Signals:
         """The mean round-trip error and σ, in the middle of the picture."""
-        colours = middle_of(voxels)
+        colours, thickness = middle_of(voxels), 1.0
         made = self._there.run(colours, thickness) if outputs is None else middle_of(outputs)
         returned = self._back.run(made[:-2], thickness)[:-2]
         return {

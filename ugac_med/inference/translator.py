@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,8 +16,9 @@ from ugac_med.data.alignment import find_motion, onto
 from ugac_med.data.registration import RegistrationError
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError
-from ugac_med.inference import trust
+from ugac_med.inference.signals import Signals, measure
 from ugac_med.inference.translation import Translation
+from ugac_med.inference.trust import Judge
 from ugac_med.inferers.epistemic import Epistemic
 from ugac_med.inferers.fusion import for_inference
 from ugac_med.inferers.runner import Runner
@@ -33,8 +35,6 @@ from ugac_med.transforms.preprocessing import Prepared
 from ugac_med.volume import Volume
 
 MOST_UNCOVERED = 0.05  # of the first input's head, that a further input may miss without a warning
-SIMULATED = "The model was trained on simulated heads alone: its output on real scans is not valid."
-UNFINISHED = "The model's training has not finished, so nothing says how far to trust it."
 NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
 
 
@@ -66,8 +66,10 @@ class Translator:
         self.source = self.sources[0]
         self._read_order = [self.sources.index(name) for name in Direction.parse(stored).sources]
         self._model, self._identity, self._correction = model, identity or {}, correction
-        self._preprocessing = [build_preprocessing(model.preprocessing[d]) for d in self.sources]
-        self._output, self._seen = model.intensity(self.target), model.seen.get(stored)
+        self.preprocessing = [build_preprocessing(model.preprocessing[d]) for d in self.sources]
+        self._output = model.intensity(self.target)
+        factor = correction.factor if correction else 1.0
+        self.judge = Judge.of(model, stored, factor, self.medium.noun)
         inferer = inferer or self.default_inferer
         network = model.network(stored) if network is None else network
         self._replaced = _replacements(network, inferer, model, stored, self.default_inferer)
@@ -149,7 +151,7 @@ class Translator:
     def prepare(self, volume: Volume, *others: Volume) -> tuple[Prepared, Tensor, tuple[str, ...]]:
         """The first input prepared; all on its grid, in the network's order; and the warnings."""
         self._check_count(others)
-        first, *rest = map(lambda p, v: p.prepare(v), self._preprocessing, (volume, *others))
+        first, *rest = map(lambda p, v: p.prepare(v), self.preprocessing, (volume, *others))
         inputs, warnings = [first.voxels], list(first.warnings)
         for name, prepared in zip(self.sources[1:], rest, strict=True):
             try:
@@ -175,13 +177,11 @@ class Translator:
         """The outputs lie on the grid of the first."""
         prepared, voxels, warnings = self.prepare(volume, *others)
         thickness = prepared.spacing[2]
-        outputs = self._there.run(voxels, thickness)
+        outputs = self.run(voxels, thickness)
         if not outputs.sum().isfinite():
             raise ScanError("The model gave values that are not finite for it.")
 
-        def restored(maps: Tensor) -> np.ndarray:
-            return self._preprocessing[0].restore(maps, prepared)
-
+        restored = partial(self.preprocessing[0].restore, prepared=prepared)
         image, scale, shape = outputs.split([len(outputs) - 2, 1, 1])
         maps = {"translation": self._output.in_own_units(restored(image))}
         if self._model.uncertainty:
@@ -199,32 +199,25 @@ class Translator:
             maps["epistemic"] = self._output.unit * restored(spread)
             if self._model.uncertainty:
                 maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
-        verdict = self._judge(voxels, thickness, outputs)
+        verdict = self.judge(self.signals(voxels, prepared.image.affine.numpy(), outputs))
         return Translation(
             {kind: volume.with_voxels(values) for kind, values in maps.items()},
             warnings + verdict.reasons,
             "review" if verdict.review else "ok",
+            expected_error=verdict.expected_error,
             source=volume,
             settings={"direction": self.direction, **self.provenance},
         )
 
-    def signals(
-        self, voxels: Tensor, thickness: float, outputs: Tensor | None = None
-    ) -> trust.Signals:
-        """What the verdict rests on, for prepared inputs. `outputs` saves a pass."""
-        slices, there = voxels[0], self._there.leg(thickness, *voxels.split(1)[1:])
-        translated = None if outputs is None else outputs.transpose(0, 1)
-        head = head_mask(slices.numpy().T).T
-        return trust.measure(slices, head, thickness, there, self._back.leg(), translated)
+    def run(self, voxels: Tensor, thickness_mm: float, which: Tensor | None = None) -> Tensor:
+        """Prepared (inputs, Z, Y, X) to the image, α and β, of all slices or of `which`."""
+        return self._there.run(voxels, thickness_mm, which)
 
-    def _judge(self, voxels: Tensor, thickness: float, outputs: Tensor) -> trust.Verdict:
-        if self._model.simulated:
-            return trust.Verdict(True, (SIMULATED,))
-        if self._seen is None:
-            return trust.Verdict(True, (UNFINISHED,))
-        read = self.sources[self._read_order[0]]
-        signals = self.signals(voxels, thickness, outputs)
-        return trust.judge(signals, self._seen, read, noun=self.medium.noun)
+    def signals(self, voxels: Tensor, affine: np.ndarray, outputs: Tensor | None = None) -> Signals:
+        """What the verdict rests on, for prepared inputs. `outputs` saves a pass."""
+        there = self._there.leg(float(np.linalg.norm(affine[:3, 2])), *voxels.split(1)[1:])
+        translated = None if outputs is None else outputs.transpose(0, 1)
+        return measure(voxels, affine, there, self._back.leg(), translated)
 
     def _check_count(self, others: Sequence[object]) -> None:
         if 1 + len(others) != len(self.sources):

@@ -1,123 +1,234 @@
-"""Whether a scan is like those that a model was trained on."""
+"""The verdict on a translation: whether to review it, why, and how large an error to expect.
 
-from collections.abc import Callable, Iterable, Mapping
+docs/verdict.md explains it.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from statistics import fmean
+from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ugac_med.losses.distribution import GeneralizedGaussian
-from ugac_med.transforms.head import inner_head
+from ugac_med.direction import Direction
+from ugac_med.inference import reasons
+from ugac_med.inference.orientation import POSES
+from ugac_med.inference.rules import FIRST, Fit, Rules, rules_for, shipped_rules
+from ugac_med.inference.signals import Signals
+from ugac_med.store.model_file import Model
 
-SAMPLED_SLICES = 6
-WIDE_SLICE = 0.7  # of the largest area of head in a slice: leaves out the vertex and the neck
-GRAIN_PIXELS = 2
-TINY = 0.01  # of the head's mean
-
-Signals = dict[str, float]
-# (Z, Y, X) slices and the indices wanted, to (wanted, 3, Y, X): the image, α and β.
-Leg = Callable[[Tensor, Tensor], Tensor]
-
-
-class Limit(NamedTuple):
-    """A signal may reach `margin` times its greatest value among the training scans."""
-
-    margin: float
-    reason: str
-    review: bool = True
-
-
-OTHER_CONTRAST = "Its intensities are unlike those of every {name} in training: is it a {name}?"
-LIMITS = {
-    "bright_tail": Limit(1.5, OTHER_CONTRAST),
-    "dark_tail": Limit(2.0, OTHER_CONTRAST),
-    "grain": Limit(2.0, "It is {times:.1f} times as grainy as any training scan."),
-    "round_trip": Limit(
-        1.5,
-        "Translated there and back, it differs from itself {times:.1f} times as much as any "
-        "training {noun}. Look for noise and artefacts.",
-    ),
-    "sigma": Limit(1.3, "Its uncertainty is {times:.1f} times that of any training {noun}."),
-    "height_mm": Limit(
-        1.2,
-        "It covers {value:.0f} mm from foot to head, and the training scans at most {most:.0f} mm, "
-        "so part of it lies outside what the model saw.",
-        review=False,
-    ),
-}
+CONTRASTS = ("t1", "t2", "flair")
+CHECKS = ("negated", "uneven", "misplaced", "other_contrast", "other_input", "flat", "copied")
+DECISIVE = ("negated", "size", "uneven", "misplaced")  # these spoil every other signal
+MOST_FAILING = 0.25  # of the training scans, or the check does not suit the model's subjects
+OF_THE_MODEL = ("relative_sigma", "return_sigma", "round_trip", "drift", "holes")
+ONE_SIDED = (*OF_THE_MODEL, "shading", "output_shading", "stray", "dented")
+TWO_SIDED = ("level", "tail", "detail", "output_level", "output_spread", "output_detail")
+SCORED = (*ONE_SIDED, *TWO_SIDED)
+LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
+# These are multiples of the greatest value in training.
+MARGINS = {"round_trip": 1.5, "sigma": 1.3}  # where a model has no other ranges
+ENOUGH = {"holes": 3.0, "relative_sigma": 1.5}  # for a review, whatever the loss
+NAMED_FROM = {"shading": 1.3, "noise": 1.2}  # as causes of a loss
+HEIGHT_MARGIN = 1.2
+HUMAN_HEIGHT_MM = 60  # training scans that cover less may be of animals
+BRIGHT_FLUID, BRIGHT_CORTEX = 1.3, 1.03  # between the corpus's T1s and its T2s, and its FLAIRs
+UNEVENNESS = 1.5  # in the corpus it reaches 1.3
+FLAT_SPREAD, COPY_LIKENESS = 0.05, 0.9
 
 
 @dataclass(frozen=True)
 class Verdict:
     review: bool
     reasons: tuple[str, ...]
+    expected_error: float | None = None
 
 
-def measure(
-    slices: Tensor,
-    head: np.ndarray,
-    thickness_mm: float,
-    there: Leg,
-    back: Leg,
-    translated: Tensor | None = None,
-) -> Signals:
-    """The signals of a prepared scan and its mask, both (Z, Y, X).
-
-    The round-trip error and σ are means in the head, and medians over a sample of slices.
-    `translated` is what `there` gave for all the slices, if that is at hand.
-    """
-    areas = np.array([np.count_nonzero(plane) for plane in head])
-    wide = np.flatnonzero(areas >= WIDE_SLICE * areas.max())
-    which = torch.from_numpy(wide[np.linspace(0, len(wide) - 1, SAMPLED_SLICES).astype(int)])
-    outputs = there(slices, which) if translated is None else translated[which]
-    returned = back(outputs[:, 0], torch.arange(len(which)))[:, 0]
-    inside = torch.from_numpy(head)[which]
-
-    def typical(values: Tensor) -> float:
-        return ((values * inside).sum(dim=(1, 2)) / inside.sum(dim=(1, 2))).quantile(0.5).item()
-
-    return _appearance(slices[which].numpy(), inside.numpy()) | {
-        "round_trip": typical((returned - slices[which]).abs()),
-        "sigma": typical(GeneralizedGaussian(outputs[:, 1], outputs[:, 2]).sigma),
-        "height_mm": float(np.count_nonzero(areas) * thickness_mm),
-    }
-
-
-def greatest(scans: Iterable[Signals]) -> Signals:
+def seen_among(scans: Iterable[Signals], sources: Sequence[str]) -> Signals:
+    """What a model stores: each signal's range in training, and the share that fails each check."""
     measured = list(scans)
-    return {name: max(signals[name] for signals in measured) for name in measured[0]}
+    if "length_mm" not in measured[0]:  # pictures
+        return {name: max(each[name] for each in measured) for name in measured[0]}
+    seen: Signals = {}
+    for name in (*SCORED, "noise", "length_mm", "height_mm"):
+        values = [each[name] for each in measured]
+        seen |= {name: max(values), f"least_{name}": min(values)}
+        if name in SCORED:  # deciles, since one odd scan would hide what is usual
+            seen[f"low_{name}"], seen[f"high_{name}"] = np.quantile(values, [0.1, 0.9]).tolist()
+    failed = [_failed(each, sources) for each in measured]
+    return seen | {check: fmean(check in each for each in failed) for check in CHECKS}
 
 
-def judge(
-    signals: Signals, seen: Mapping[str, float], contrast: str, noun: str = "scan"
-) -> Verdict:
-    """`seen` has the greatest value of some signals among the training scans."""
-    # A contrast's long tail varies widely. Only its short one, grown long, tells of another.
-    long_tail = max(("bright_tail", "dark_tail"), key=lambda name: seen.get(name, 0))
-    reasons = {
-        name: limit.reason.format(
-            times=signals[name] / seen[name],
-            value=signals[name],
-            most=seen[name],
-            name=contrast,
-            noun=noun,
+def contrast_of(signals: Signals, index: int = 0) -> str | None:
+    """Of that input, or None if too little of it shows."""
+    suffix = f"_{index}" if index else ""
+    if f"bright_fluid{suffix}" not in signals:
+        return None
+    if signals[f"bright_fluid{suffix}"] > BRIGHT_FLUID:
+        return "t2"
+    return "flair" if signals[f"bright_cortex{suffix}"] > BRIGHT_CORTEX else "t1"
+
+
+@dataclass(frozen=True)
+class Judge:
+    """For one direction of a model. Make it with `Judge.of`.
+
+    Attributes:
+        faults: why every scan needs a review.
+        factor: the calibration's, on σ. None if the model has no uncertainty.
+    """
+
+    sources: tuple[str, ...]
+    seen: Signals
+    rules: Rules
+    fit: Fit
+    faults: tuple[str, ...] = ()
+    factor: float | None = 1.0
+    noun: str = "scan"
+
+    @classmethod
+    def of(cls, model: Model, direction: str, factor: float = 1.0, noun: str = "scan") -> Self:
+        rules, seen = rules_for(model), model.seen.get(direction)
+        warned = model.training.get("warnings", {}).get(direction, ())
+        faults = [reasons.TRAINING[kind] for kind in warned]
+        if model.simulated or seen is None:
+            # In a finished model, a direction has no ranges if no real scan taught it.
+            untaught = model.simulated or model.training.get("finished")
+            faults.append(reasons.SIMULATED if untaught else reasons.UNFINISHED)
+            seen = {}
+        if "bright_tail" in seen:  # as first released, with few ranges
+            if model.training.get("data_fingerprint") == rules.fingerprint:
+                seen = seen | rules.seen.get(direction, {})
+            if "level" not in seen and seen.get("height_mm", 0) > HUMAN_HEIGHT_MM:
+                first = shipped_rules()[FIRST].seen["t1_to_t2"]
+                seen = seen | {key: first[key] for key in (*CHECKS, "length_mm", "least_length_mm")}
+        if not model.uncertainty:
+            seen = {name: value for name, value in seen.items() if not name.endswith("sigma")}
+        parts = (rules, rules.fit_for(direction), tuple(faults))
+        sources = Direction.parse(direction).sources
+        return cls(sources, seen, *parts, factor if model.uncertainty else None, noun)
+
+    def __call__(self, signals: Signals) -> Verdict:
+        failed = self._checks(signals)
+        loss = self.loss(signals)
+        if failed and failed[0] in DECISIVE:
+            said = [self._of_check(failed[0], signals)]
+        else:
+            said = [self._of_check(each, signals) for each in failed] + self._causes(signals, loss)
+        notes = [] if said else self._warnings(signals)
+        if self._times(signals, "height_mm") > HEIGHT_MARGIN:
+            notes.append(reasons.TALLER.format(signals["height_mm"], self.seen["height_mm"]))
+        expected = None
+        if self.factor is not None and "whole_sigma" in signals:
+            offset, slope = self.fit.error
+            decibels = offset + slope * max(loss, self.fit.limit * bool(said))
+            expected = round(self.factor * signals["whole_sigma"] * 10 ** (decibels / 20), 4)
+        return Verdict(bool(self.faults or said), (*self.faults, *said, *notes), expected)
+
+    def loss(self, signals: Signals) -> float:
+        """The decibels that the translation is expected to lose against a training scan's."""
+        return sum(self._costs(signals).values())
+
+    def excess(self, signals: Signals, name: str) -> float:
+        """How far a signal lies outside its usual range: negative below it, and 0 inside."""
+        if f"low_{name}" not in self.seen:
+            return 0.0
+        value, least, most = (
+            math.log(max(each, 1e-9))
+            for each in (signals[name], self.seen[f"low_{name}"], self.seen[f"high_{name}"])
         )
-        for name, limit in LIMITS.items()
-        if name in seen and name != long_tail and signals[name] > limit.margin * seen[name]
+        slack = max(self.rules.widths.get(name, 0) - (most - least), 0) / 2
+        beyond = max(value - most - slack, 0)
+        if name in TWO_SIDED:
+            beyond += min(value - least + slack, 0)
+        return math.copysign(math.log1p(2 * abs(beyond)), beyond)  # no one signal runs away
+
+    def _costs(self, signals: Signals) -> dict[str, float]:
+        weights = self.fit.weights
+        return {name: weights[name] * abs(self.excess(signals, name)) for name in weights}
+
+    def _times(self, signals: Signals, name: str) -> float:
+        known = name in signals and self.seen.get(name, 0) > 0
+        return signals[name] / self.seen[name] if known else 0.0
+
+    def _checks(self, signals: Signals) -> list[str]:
+        if "least_length_mm" not in self.seen:
+            return []
+        failed = [
+            check for check in _failed(signals, self.sources) if self.seen[check] <= MOST_FAILING
+        ]
+        shortest, longest = self.seen["least_length_mm"], self.seen["length_mm"]
+        if not LENGTH_MARGINS[0] * shortest <= signals["length_mm"] <= LENGTH_MARGINS[1] * longest:
+            failed.insert("negated" in failed, "size")
+        return failed
+
+    def _of_check(self, check: str, signals: Signals) -> str:
+        likely = str(contrast_of(signals))
+        wrong = _wrong_contrasts(signals, self.sources)
+        other = max(wrong, default=0)
+        if (check, likely) == ("other_contrast", "flair") and self._times(signals, "tail") > 1:
+            check = "flair_or_harsh"  # there, dark cortex passes for fluid
+        front, top = POSES[int(signals.get("pose", 0))]
+        return reasons.CHECKS[check].format(
+            source=self.sources[0].upper(),
+            other=self.sources[other].upper(),
+            other_likely=wrong.get(other, "").upper(),
+            likely=likely.upper(),
+            length=signals["length_mm"],
+            least=self.seen["least_length_mm"],
+            most=self.seen["length_mm"],
+            times=signals["unevenness"],
+            front=reasons.SIDES[front],
+            top=reasons.SIDES[top],
+        )
+
+    def _causes(self, signals: Signals, loss: float) -> list[str]:
+        def beyond(margins: Mapping[str, float]) -> list[str]:
+            return [name for name in margins if self._times(signals, name) > margins[name]]
+
+        def is_unseen(name: str) -> bool:
+            return not self.seen[f"least_{name}"] <= signals[name] <= self.seen[name]
+
+        names = beyond(ENOUGH if "level" in self.seen else MARGINS)
+        if loss > self.fit.limit:
+            costs = self._costs(signals)
+            unseen = [name for name in costs if costs[name] and is_unseen(name)]
+            names += beyond(NAMED_FROM) + sorted(unseen, key=costs.__getitem__)[-1:]
+            if not names:
+                return [reasons.UNUSUAL]
+        return list(dict.fromkeys(self._of_signal(name, signals) for name in names))
+
+    def _warnings(self, signals: Signals) -> list[str]:
+        """Shading can cost little over a whole head, and still spoil the means of its regions."""
+        is_shaded = self._times(signals, "shading") > NAMED_FROM["shading"]
+        return [self._of_signal("shading", signals)] * is_shaded
+
+    def _of_signal(self, name: str, signals: Signals) -> str:
+        sentences = reasons.BELOW if self.excess(signals, name) < 0 else reasons.ABOVE
+        return sentences[name].format(times=self._times(signals, name), noun=self.noun)
+
+
+def _wrong_contrasts(signals: Signals, sources: Sequence[str]) -> dict[int, str]:
+    """By the index of each input that is not what its domain is called, what it looks like."""
+    wrong = {}
+    for index, name in enumerate(map(str.lower, sources)):
+        likely = contrast_of(signals, index)
+        if name in CONTRASTS and likely and likely != name:
+            wrong[index] = likely
+    return wrong
+
+
+def _failed(signals: Signals, sources: Sequence[str]) -> list[str]:
+    """Of CHECKS, those that this scan fails."""
+    wrong = _wrong_contrasts(signals, sources)
+    fails = {
+        "negated": signals["air"] > 1,
+        "uneven": signals["unevenness"] > UNEVENNESS,
+        "misplaced": signals["turned"] > 0.5,
+        "other_contrast": 0 in wrong,
+        "other_input": bool(wrong.keys() - {0}),
+        "flat": signals["output_spread"] < FLAT_SPREAD,
+        "copied": signals["likeness"] > COPY_LIKENESS,
     }
-    return Verdict(any(LIMITS[name].review for name in reasons), tuple(reasons.values()))
-
-
-def _appearance(slices: np.ndarray, head: np.ndarray) -> Signals:
-    """Signals that need no network. A network can carry the wrong contrast there and back."""
-    inner = inner_head(head)
-    # The commonest tissue lies at the bright end in a T1, and at the dark end in a T2.
-    levels = np.quantile(slices[inner], np.linspace(0.05, 0.95, 19))
-    densest = int(np.argmin(levels[6:] - levels[:-6]))
-    low, peak, high = levels[[0, densest + 3, -1]]
-    skew = float((high - peak + TINY) / (peak - low + TINY))
-    steps = (slices - np.roll(slices, GRAIN_PIXELS, axis=2))[inner]
-    grain = float((np.mean(steps**2) + TINY**2) / (2 * slices[inner].var() + TINY**2))
-    return {"bright_tail": skew, "dark_tail": 1 / skew, "grain": grain}
+    return [check for check in CHECKS if fails[check]]
