@@ -22,6 +22,7 @@ nav:
   - Your first translation: first-translation.md
   - Training on your own scans: training.md
   - Reading the uncertainty: uncertainty.md
+  - The verdict: verdict.md
   - Checking and calibrating at your site: your-site.md
   - Cohorts, BIDS and clusters: cohorts.md
   - In a container: container.md

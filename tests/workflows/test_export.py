@@ -42,7 +42,7 @@ def run(tmp_path_factory):
     random_model(
         domains=["mr", "ct"],
         preprocessing=[preprocessing_blueprints(), window],
-        seen=[{"height_mm": 1000.0}, {"grain": 1e-6}],
+        seen=[{"height_mm": 1000.0}, {"round_trip": 1e-6}],
         training={"recipe": "anchored", "scans": {"mr": 17, "ct": 23}, "steps": 4321},
     ).save(file)
     factors = {"mr_to_ct": 1.5, "ct_to_mr": 0.25}

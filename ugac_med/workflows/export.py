@@ -12,7 +12,7 @@ from ugac_med.export import onnx_file
 from ugac_med.export.card import write_card
 from ugac_med.export.configs import write_configs
 from ugac_med.export.tensors import Tensors
-from ugac_med.inference.translator import SIMULATED, UNFINISHED
+from ugac_med.inference.reasons import SIMULATED, UNFINISHED
 from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.store import exported
 from ugac_med.store.calibration import Calibration
