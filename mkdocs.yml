@@ -21,6 +21,8 @@ nav:
   - Home: index.md
   - Your first translation: first-translation.md
   - Training on your own scans: training.md
+  - Adapting a model: adapting.md
+  - Your own parts: extending.md
   - Reading the uncertainty: uncertainty.md
   - The verdict: verdict.md
   - Checking and calibrating at your site: your-site.md
@@ -39,6 +41,7 @@ nav:
       - Outputs: outputs.md
       - The report: report.md
       - Python API: python-api.md
+      - Glossary: glossary.md
       - Model card: model-card.md
       - Training data: corpus.md
   - Performance: performance.md

@@ -4,17 +4,18 @@ import gzip
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 import nibabel as nib
 from tqdm import tqdm
 
-from corpus import ixi, sources
+from corpus import ixi, sources, variants
 from corpus.clone import Clone
 from corpus.sources import Source
 from ugac_med.errors import UserError, writing_to
 from ugac_med.io.discovery import find_scans
-from ugac_med.io.nifti import to_image
+from ugac_med.io.nifti import from_image, to_image
 from ugac_med.io.scan import Scan
 
 # Named one by one, so that a clone with more of them gives the same corpus.
@@ -40,7 +41,7 @@ def build(clones_dir: Path, out: Path) -> None:
         # What an earlier corpus left there could be somebody who must stay out.
         if out.exists() and any(out.iterdir()):
             raise UserError(f"{out} is not empty. Choose a new folder.")
-        files = (file for part in PARTS for file in part(clones))
+        files = chain(*(part(clones) for part in PARTS), _variants(out / "pairs"))
         for name, content in tqdm(files, unit=" files", disable=None):
             path = out / f"{name}.nii.gz"
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,6 +91,17 @@ PARTS: tuple[Callable[[Clones], Files], ...] = (
     _whole_heads,
     _ixi_slabs,
 )
+
+
+def _variants(pairs: Path) -> Files:
+    """It reads the pairs, so it comes last."""
+    for number, name in enumerate(sorted({path.name for path in pairs.glob("*/*")})):
+        paths = {contrast: pairs / contrast / name for contrast in ("flair", "t1", "t2")}
+        scans = {c: from_image(nib.load(path)) for c, path in paths.items() if path.exists()}
+        session = name.removesuffix(".nii.gz")
+        for kind, variant in variants.of(session, number, scans).items():
+            for contrast, volume in variant.items():
+                yield f"variants/{contrast}/{session}_{kind}", _packed(to_image(volume))
 
 
 def _session(name: str, scans: Mapping[str, bytes]) -> Files:

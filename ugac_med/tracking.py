@@ -77,16 +77,16 @@ class Tracker:
             tracker._close(status)
 
     def params(self, values: Mapping[str, object]) -> None:
-        params = [Param(key, str(value)) for key, value in values.items()]
+        params = [Param(_name(key), str(value)) for key, value in values.items()]
         self._later("parameters", "log_batch", params=params)
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
         now = round(1000 * time.time())
-        metrics = [Metric(k, v, now, step) for k, v in values.items() if math.isfinite(v)]
+        metrics = [Metric(_name(k), v, now, step) for k, v in values.items() if math.isfinite(v)]
         self._later("metrics", "log_batch", metrics=metrics)
 
     def tag(self, key: str, value: str) -> None:
-        self._later("a tag", "set_tag", key=key, value=value)
+        self._later("a tag", "set_tag", key=_name(key), value=value)
 
     def artifact(self, path: Path, folder: str | None = None) -> None:
         self._later("an artifact", "log_artifact", local_path=str(path), artifact_path=folder)
@@ -224,3 +224,8 @@ def _root(error: BaseException) -> BaseException:
     while earlier := error.__cause__ or error.__context__:
         error = earlier
     return error
+
+
+def _name(key: str) -> str:
+    """MLflow takes no +, which joins the inputs of a direction."""
+    return key.replace("+", "_and_")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from corpus import build, sources
+from corpus import build, sources, variants
 from corpus.clone import Clone
 from tests import dicom_builders
 from ugac_med.errors import UserError
@@ -102,6 +102,7 @@ def built(clones, tmp_path_factory):
     out = tmp_path_factory.mktemp("corpus")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", ["corpus", str(clones), str(out)])
+        patch.setattr(variants, "of", lambda session, number, scans: {"copy": scans})  # no heads
         runpy.run_module("corpus")
     return out
 
@@ -119,6 +120,7 @@ def test_who_is_in_it(built):
     assert names(built / "unpaired/t1") == {"IXI003-HH-3_head", "decubitus", "saganon"}
     assert names(built / "unpaired/t2") == {"IXI002-HH-0070"}
     assert names(built / "unpaired/flair") == {"mslong09_study2", "mslong19_study1"}
+    assert names(built / "variants/flair") == {f"{n}_copy" for n in names(built / "pairs/flair")}
     assert names(built / "label_maps") == {"synthseg01"}
     assert all(nib.load(path).get_fdata().any() for path in built.rglob("*.nii.gz"))
 

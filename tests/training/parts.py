@@ -18,7 +18,7 @@ def learner_and_feed(folder, **overrides):
     model, directions = first_model(plan.data, plan.method)
     learner = plan.learner(model, directions, Ranks())
     feed = plan.feed(learner)
-    feed.prepare(spacing_mm=1.0)
+    feed.prepare(spacing_mm=1.0, by_white_matter=())
     voxels, target = np.random.default_rng(0).random((2, 1, 4, 48, 48)).astype(np.float16)
     target[..., :10] = np.nan
     mask = np.ones((4, 48, 48), bool)

@@ -102,7 +102,7 @@ def test_a_spatial_transform_moves_a_patch_with_its_target_and_is_seeded(step):
     made = []
     for seed in (1, 1, 2):
         augment.seed(seed)
-        made.append(augment(patches))
+        made.append([only for (only,) in augment([patches])])
     (moved, inputs), (_, again), (_, other) = made
     assert 0 < (moved.source != source).flatten(1).any(1).sum() < 16  # each patch has its own draw
     torch.testing.assert_close(moved.target, 2 * moved.source)
@@ -125,7 +125,7 @@ def test_a_spatial_transform_moves_a_patch_with_its_target_and_is_seeded(step):
 )
 def test_an_augmentation_that_cannot_work_is_named(step, message):
     with pytest.raises(UserError, match=message):
-        Augmenter(step)(Patches(THERE, torch.rand(2, 1, 16, 16)))
+        Augmenter(step)([Patches(THERE, torch.rand(2, 1, 16, 16))])
 
 
 @pytest.mark.parametrize("corrupt", [RandomRicianNoise(0.3, 0.25), RandomImpulses(0.5, 4.0, 0.25)])

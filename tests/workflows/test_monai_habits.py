@@ -204,7 +204,9 @@ def test_a_handler_a_loss_and_a_discriminator_of_monai_join_in(
     words = ("--config_file", EXAMPLES / "handlers.json", "--config_file", overlay)
     assert train(*words, **small | {"recipe": "anchored", "max_steps": 4, "reviews": 2}) == 0
     lines = [line for line in capsys.readouterr().out.splitlines() if "Loss" in line]
-    assert [re.search(r"Epoch: \S+\d", line)[0] for line in lines] == ["Epoch: 1/2"] * 2 + ["Epoch: 2/2"] * 2
+    assert [re.search(r"Epoch: \S+\d", line)[0] for line in lines] == ["Epoch: 1/2"] * 2 + [
+        "Epoch: 2/2"
+    ] * 2
     run = MlflowClient(tracking_uri).get_run(Checkpoint.load(tmp_path / "run").run_id)
     assert run.data.metrics.keys() >= {"t1_to_t2/mine", "t2_to_t1/discriminator"}
 

@@ -83,12 +83,16 @@ class Ranks:
             raise UserError(messages[0])
 
     def averaging_gradients(
-        self, networks: nn.Module, losses: Callable[..., Item]
+        self, networks: nn.Module, losses: Callable[..., Item], some_rest: bool = False
     ) -> Callable[..., Item]:
-        """`losses`, whose backward pass leaves the mean gradient of all ranks in `networks`."""
+        """`losses`, whose backward pass leaves the mean gradient of all ranks in `networks`.
+
+        With `some_rest`, a step need not use every network.
+        """
         if self.count == 1:
             return losses
-        return nn.parallel.DistributedDataParallel(_OnePass(networks, losses))
+        one_pass = _OnePass(networks, losses)
+        return nn.parallel.DistributedDataParallel(one_pass, find_unused_parameters=some_rest)
 
 
 def _number(name: str, default: int = 0) -> int:

@@ -11,7 +11,7 @@ from ugac_med.volume import Volume
 
 TISSUE = 0.3  # on the model's scale
 LEAST_OVERLAP = 0.25  # of the smaller head
-LEAST_AGREEMENT = 0.5
+LEAST_AGREEMENT = 0.66  # one person's scans gave 0.73 to 0.93, and two people's 0.55 to 0.62
 EDGE_MM = 1.5
 STILL_MM = 0.5  # a smaller motion is the registration's own error, and not worth a resampling
 

@@ -1,7 +1,7 @@
 """Random patches for all directions, cut from a bank in one gather."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from ugac_med.data.bank import Bank
 from ugac_med.data.sample import CENTRE_STRIDE
 from ugac_med.direction import Direction
+from ugac_med.simulation.fields import constant
 
 SMALLEST_PATCH = 16
 
@@ -40,13 +41,15 @@ class RandomPatches:
     It draws on PyTorch's generator, on the bank's device.
 
     Args:
-        count: patches for each domain in a step. The directions share them evenly.
+        count: patches for each domain in a step. The directions share them.
         size: their width and height in pixels.
         zoom_share: the share that shows a wider field, shrunk to `size`. An anchor's error in
             position shrinks with it, so these patches teach sharp edges.
         zoom_range: how many times wider that field is.
         gain: a patch and its target get one gain, whose logarithm lies within ± this. Two scans of
             one person share the coil's uneven gain, which another person's anchor cannot teach.
+        emphasis: by direction, how many times its even share it gets, if not once. Shares are then
+            rounded at random, so steps differ, and a CUDA graph cannot replay them.
     """
 
     count: int
@@ -54,21 +57,29 @@ class RandomPatches:
     zoom_share: float
     zoom_range: Sequence[float]
     gain: float = 0.0
+    emphasis: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.count < 1 or self.size < SMALLEST_PATCH:
             raise ValueError(f"count must be at least 1, and size at least {SMALLEST_PATCH}")
         if len(self.zoom_range) != 2 or not 0 < self.zoom_range[0] <= self.zoom_range[1]:
             raise ValueError("zoom_range is two positive numbers, the lower one first")
+        if min(self.emphasis.values(), default=1) <= 0:
+            raise ValueError("emphasis holds positive numbers")
 
-    def rows(self, directions: Sequence[Direction]) -> int:
+    def rows(self, directions: Sequence[Direction], share: float = 1.0) -> list[int]:
         """Of each direction."""
-        domains = {direction.target for direction in directions}
-        return max(1, round(self.count * len(domains) / len(directions)))
+        total = share * self.count * len({direction.target for direction in directions})
+        parts = [self.emphasis.get(str(direction), 1) for direction in directions]
+        if not self.emphasis:
+            return [max(1, round(total / len(parts)))] * len(parts)
+        ends = torch.tensor([0.0, *parts]).cumsum(0) * max(total, 1) / sum(parts)
+        return (ends + torch.rand(())).int().diff().tolist()
 
     def __call__(self, bank: Bank) -> list[Patches]:
         rows, device = self.rows(bank.directions), bank.device
-        direction = torch.arange(rows * len(bank.directions), device=device) // rows
+        numbers = tuple(number for number, own in enumerate(rows) for _ in range(own))
+        direction = constant(numbers, device, torch.long)
         pick, zoomed, zoom, mirrored, gain = torch.rand(5, len(direction), device=device)
         chosen = torch.searchsorted(bank.edges, direction + pick.double(), right=True)
         least, most = self.zoom_range
@@ -100,6 +111,7 @@ class RandomPatches:
                 *((planes[:, -1:], *rest) if bank.has_target[d] else ()),
             )
             for d, planes, *rest in zip(bank.directions, *parts, strict=True)
+            if len(planes)
         ]
 
     def _corners(self, bank: Bank, chosen: Tensor, side: Tensor) -> tuple[Tensor, ...]:
@@ -113,7 +125,8 @@ class RandomPatches:
         below = positions.floor()
         indices = torch.stack([below, positions.ceil()], dim=1).long()
         shares = torch.stack([1 - (positions - below), positions - below], dim=1)
-        return self._inside(indices, shares, length[..., None])
+        taps = 2 if self.zoom_share else 1  # without a zoom, each position is a voxel's
+        return self._inside(indices[:, :taps], shares[:, :taps], length[..., None])
 
     def _inside(self, indices: Tensor, shares: Tensor, length: Tensor) -> tuple[Tensor, Tensor]:
         inside = indices.clamp_min(0).minimum(length - 1)

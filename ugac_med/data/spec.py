@@ -41,7 +41,7 @@ class _Section(BaseModel):
 
 
 class Intensity(_Section):
-    method: Literal["head_mean", "window"]
+    method: Literal["head_mean", "white_matter", "window"]
     window: tuple[float, float] | None = None
 
     @model_validator(mode="after")

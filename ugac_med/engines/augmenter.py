@@ -1,6 +1,6 @@
 """Applying a config's augmentation to patches, whether its transforms are ours or MONAI's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from monai.transforms import (
@@ -22,7 +22,7 @@ WHOLE_WEIGHT = 0.99  # of a pixel whose target was not mixed with an unknown one
 
 
 class Augmenter:
-    """Spatial transforms come first, and move a patch with its target. The rest change the input.
+    """Spatial transforms come first, and move a patch with its target. The rest change each input.
 
     MONAI's see one (C, H, W) patch at a time, since they draw once for all that they are given.
     """
@@ -37,14 +37,16 @@ class Augmenter:
             if isinstance(step, Randomizable):
                 step.set_random_state((seed + number) % 2**32)
 
-    def __call__(self, patches: Patches) -> tuple[Patches, Tensor]:
-        """The patches as they were moved, and what the generator gets of them."""
+    def __call__(self, batch: Sequence[Patches]) -> tuple[Sequence[Patches], list[Tensor]]:
+        """The patches as they were moved, and what the generators get of them."""
         if self.spatial:
-            patches = self._moved(patches)
-        inputs = patches.source
+            batch = list(map(self._moved, batch))
+        scans = [p.source.unflatten(1, (len(p.direction.sources), -1)).flatten(0, 1) for p in batch]
+        inputs = torch.cat(scans)
         for step in self.others:
             inputs = _apply(step, inputs)
-        return patches, inputs
+        parts = zip(inputs.split(list(map(len, scans))), batch, strict=True)
+        return batch, [own.reshape_as(patches.source) for own, patches in parts]
 
     def _moved(self, patches: Patches) -> Patches:
         source, target, weight = patches.source, patches.target, patches.weight

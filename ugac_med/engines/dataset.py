@@ -35,6 +35,7 @@ class Options(BaseModel):
     hold_out: Annotated[float, Field(ge=0, lt=1)] = 0
     model: Path | None = None
     trust_classes: bool = False
+    licences: list[str] = []
 
 
 class TrainingData(Dataset):

@@ -25,6 +25,8 @@ class Learner:
 
     Attributes:
         averaged: the generators with a moving average of their weights. These make the model.
+
+    With `some_rest`, a step may hold no patch of a direction.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Learner:
         objective: Objective,
         averaging: float,
         ranks: Ranks,
+        some_rest: bool,
     ) -> None:
         self.objective, self.averaging, hardware = objective, averaging, objective.hardware
         self.generators, self.discriminators = generators, discriminators
@@ -44,8 +47,10 @@ class Learner:
         self.generator_optimizer = optimizer(generators.parameters())
         self.discriminator_optimizer = optimizer(discriminators.parameters())
         self._rate, self._renewal = (torch.zeros((), device=hardware.device) for _ in range(2))
-        self._generator_pass = ranks.averaging_gradients(generators, objective)
-        self._discriminator_pass = ranks.averaging_gradients(discriminators, self.judging_losses)
+        self._generator_pass = ranks.averaging_gradients(generators, objective, some_rest)
+        self._discriminator_pass = ranks.averaging_gradients(
+            discriminators, self.judging_losses, some_rest
+        )
 
     def schedule(self, number: int, progress: float) -> None:
         """Before each step. What changes from one to the next lies in tensors."""
@@ -75,7 +80,8 @@ class Learner:
                 [outcome.values["source"] for outcome in judged],
                 [outcome.values["translation"].detach() for outcome in judged],
             )
-            _update(self.discriminator_optimizer, losses.sum())
+            if losses.requires_grad:
+                _update(self.discriminator_optimizer, losses.sum())
             for outcome in judged:
                 domain = self.objective.domains.index(outcome.patches.direction.target)
                 outcome.losses["discriminator"] = losses[domain]
@@ -92,6 +98,9 @@ class Learner:
         for domain in self.objective.domains:
             real = [s for d, s in zip(directions, sources, strict=True) if d.sources[0] == domain]
             fake = [t for d, t in zip(directions, translations, strict=True) if d.target == domain]
+            if not (real and fake):  # its directions rest in this step
+                losses.append(sources[0].new_zeros(()))
+                continue
             scores = self.objective.judge(self.discriminators, domain, torch.cat(real + fake))
             true, false = scores.tensor_split([sum(map(len, real))])
             losses.append((least_squares(true, real=True) + least_squares(false, real=False)) / 2)

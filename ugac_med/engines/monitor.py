@@ -99,7 +99,10 @@ class Monitor:
             means = self._validate(model, direction, step) if self.pairs[direction] else {}
             if not model.for_pictures:
                 means |= lesion_kept(
-                    self._runner(model, direction), self._unseen(model, direction), direction
+                    self._runner(model, direction),
+                    self._unseen(model, direction),
+                    direction,
+                    model.by_white_matter,
                 )
             self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
             found[str(direction)] = {

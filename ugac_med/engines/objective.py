@@ -42,7 +42,7 @@ class Objective:
         opened: bool,
     ) -> tuple[Tensor, list[Outcome]]:
         """The weighted sum, over all directions. The round trips begin once it is `opened`."""
-        batch, inputs = zip(*map(self.augment, batch), strict=True)
+        batch, inputs = self.augment(batch)
         with self.hardware.autocast():
             made = generators([patches.direction for patches in batch], inputs)
         outcomes = [
@@ -55,12 +55,12 @@ class Objective:
             values["scores"] = self.judge(
                 discriminators, patches.direction.target, values["translation"]
             )
-        weighted = []
-        for _, values, losses in outcomes:
+        weighted, most = [], max(len(patches.source) for patches in batch)
+        for patches, values, losses in outcomes:
             for term in self.terms:
                 if (loss := term(values, opened)) is not None:
                     losses[term.name] = loss
-                    weighted.append(loss * (term.weight or 0))
+                    weighted.append(loss * ((term.weight or 0) * len(patches.source) / most))
         return torch.stack(weighted).sum(), outcomes
 
     def needs(self, name: str) -> bool:

@@ -96,7 +96,9 @@ class Plan:
                 model = replace(model, training=model.training | self._facts(cohort))
                 budget = Budget(*self._limits(), started - checkpoint.elapsed)
                 pairs = Pairs(cohort.paired, folder.pairs, ranks)
-                feed.prepare(cohort.samples(self.data.domains[0])[0].spacing[0])
+                feed.prepare(
+                    cohort.samples(self.data.domains[0])[0].spacing[0], model.by_white_matter
+                )
                 with ExitStack() as stack:
                     stack.callback(feed.empty)
                     monitor = None
@@ -136,7 +138,13 @@ class Plan:
         discriminators = nn.ModuleList(build(method.discriminator, nn.Module) for _ in domains)
         try:
             return Learner(
-                generators, discriminators, method.optimizer, objective, method.averaging, ranks
+                generators,
+                discriminators,
+                method.optimizer,
+                objective,
+                method.averaging,
+                ranks,
+                bool(method.patches.emphasis),
             )
         except (TypeError, ValueError) as error:
             raise UserError(f"The setting optimizer is wrong: {error}.") from error
@@ -174,11 +182,11 @@ class Plan:
         )
 
     def anchors(self, cohort: Cohort, folder: RunFolder) -> Anchors:
-        """Between two domains, unless all their scans are in true pairs."""
+        """Between two domains that both have unpaired scans, or that have no true pair."""
         between = [
             both
             for both in combinations(self.data.domains, 2)
-            if any(cohort.unpaired[domain] for domain in both)
+            if all(cohort.unpaired[domain] for domain in both)
             or not any(person.keys() >= {*both} for person in cohort.paired)
         ]
         return Anchors(
@@ -188,6 +196,7 @@ class Plan:
             folder.anchors,
             self.options.seed,
             folder.ranks,
+            self.method.recipe.keeps_disease,
         )
 
     def _limits(self) -> tuple[int | None, float | None]:

@@ -36,6 +36,7 @@ class Recipe(BaseModel):
             before the training. With 0 they start from random weights.
         shared: whether new generators have one backbone for all directions.
         lesion_weight: of a lesion that is painted into a patch and its target. With 0, none is.
+        keeps_disease: where two people differ, a scan's own translation stands in for its anchor.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -57,6 +58,7 @@ class Recipe(BaseModel):
     colour_start: NonNegativeInt = 0
     shared: bool = False
     lesion_weight: NonNegativeFloat = 0
+    keeps_disease: bool = False
 
     def weight_of(self, loss: str) -> float:
         if loss not in LOSSES:

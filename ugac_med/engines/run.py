@@ -30,6 +30,7 @@ from ugac_med.targets.pairs import Pairs
 logger = logging.getLogger(__name__)
 
 ROUND_SHARE = 0.12  # the most that one round of registrations may take of a budget in minutes
+REVIEW_SHARE = 0.06  # of such a budget. Reviews that would take more are left out
 JUDGE_FROM = 0.25  # earlier than this, every training looks like a failure
 
 
@@ -57,6 +58,7 @@ class Run:
     monitor: Monitor | None
     saved_at: float = field(default_factory=time.monotonic)
     _closing_seconds: float | None = None
+    _reviewing: float = 0.0
 
     def begin(self) -> None:
         state = self.checkpoint
@@ -140,12 +142,15 @@ class Run:
         started, model, state = time.monotonic(), self._model(), self.checkpoint
         if not self.monitor:
             return {}
+        if progress < 1 and self._reviewing > REVIEW_SHARE * progress * self.budget.seconds:
+            return {}
         self.save()  # with many validation pairs, a review outlasts the time between checkpoints
         self.monitor.picture(model, state.step, judge=progress >= JUDGE_FROM)
         scores = self.monitor.score(model, state.step)
         if self.start.weights:
             Selection(state.selection).offer(model, scores, state.step)
         reviewed = time.monotonic()
+        self._reviewing += reviewed - started
         if self._closing_seconds is None and self.budget.max_minutes and progress < 1:
             self._seen(model)
             self._closing_seconds = time.monotonic() - reviewed

@@ -1,7 +1,7 @@
 """Did it help? A training's weights against those that it started from, and the best of them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -27,7 +27,9 @@ Scores = dict[str, dict[str, float]]  # by direction
 
 
 @torch.no_grad()
-def lesion_kept(runner: Runner, sample: Sample, direction: Direction) -> dict[str, float]:
+def lesion_kept(
+    runner: Runner, sample: Sample, direction: Direction, by_white_matter: Collection[str]
+) -> dict[str, float]:
     """The share of a planted lesion's contrast that reaches the translation, if it can be told."""
     if len(direction.sources) > 1 or not {*direction.sources, direction.target} <= {*CONTRASTS}:
         return {}
@@ -35,7 +37,12 @@ def lesion_kept(runner: Runner, sample: Sample, direction: Direction) -> dict[st
     voxels, network = torch.from_numpy(sample.voxels), runner.network
     planes = with_context(voxels, network, sample.spacing[2], which).transpose(0, 1).float()
     healthy, painter = runner(planes)[:, :1].cpu(), PaintedLesions(share=1, tumour_share=1)
-    painter.prepare([*direction.sources, direction.target], sample.spacing[0], torch.device("cpu"))
+    painter.prepare(
+        [*direction.sources, direction.target],
+        sample.spacing[0],
+        torch.device("cpu"),
+        by_white_matter,
+    )
     source, target = torch.arange(2).expand(len(planes), 2).split(1, dim=1)
     with torch.random.fork_rng(devices=()):
         torch.default_generator.manual_seed(0)  # every model meets the same lesions

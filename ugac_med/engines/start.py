@@ -50,6 +50,7 @@ def first_model(data: TrainingData, method: Method) -> tuple[Model, list[Directi
         method.recipe.uncertainty,
         data.sources.simulated,
         {"recipe": method.recipe_name},
+        licences=data.options.licences,
     )
     if not (data.start and start):
         return model, directions
@@ -60,7 +61,8 @@ def first_model(data: TrainingData, method: Method) -> tuple[Model, list[Directi
             "stays as it is. Use a recipe that agrees with it."
         )
     ancestor = {"sha256": data.start.identity["sha256"], "training": start.training}
-    model = replace(model, lineage=[*start.lineage, ancestor], licences=start.licences)
+    licences = sorted({*start.licences, *model.licences})
+    model = replace(model, lineage=[*start.lineage, ancestor], licences=licences)
     return replace(model, weights=start.weights, seen=start.seen), directions
 
 

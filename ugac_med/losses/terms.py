@@ -1,6 +1,8 @@
 """The losses that the shipped configs list, on (B, C, H, W) patches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -21,16 +23,36 @@ def absolute_error(translation: Tensor, target: Tensor, weight: Tensor) -> Tenso
     return mean_where((translation - target).abs() * weight, weight > 0)
 
 
+def squared_error(translation: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    return ((translation - target).square() * weight).mean()
+
+
 def level(translation: Tensor, target: Tensor, weight: Tensor, block: int = 8) -> Tensor:
     """The squared mean over blocks. L1 alone learns the median, too dark for fluid and fat."""
     return functional.avg_pool2d((translation - target) * weight.sqrt(), block).square().mean()
 
 
 def likelihood(
-    translation: Tensor, target: Tensor, errors: GeneralizedGaussian, error_weight: Tensor
+    translation: Tensor,
+    target: Tensor,
+    errors: GeneralizedGaussian,
+    error_weight: Tensor,
+    other_scanners: Sequence[float] = (),
+    stride: int = 1,
 ) -> Tensor:
-    """L_αβ. The residual is detached, or the image would give up wherever α is large."""
-    return mean_where(errors.loss((translation - target).detach()), error_weight)
+    """L_αβ. The residual is detached, or the image would give up wherever α is large.
+
+    No input tells which scanner the real scan would come from. So with `other_scanners`, each
+    target gets a power and a gain whose logarithms have these two σ.
+    An odd `stride` saves time by taking one pixel in so many along each axis.
+    """
+    maps = (translation.detach(), target, errors.scale, errors.shape, error_weight)
+    translation, target, scale, shape, error_weight = (m[..., ::stride, ::stride] for m in maps)
+    if other_scanners:
+        power, gain = torch.randn(2, len(target), 1, 1, 1, device=target.device)
+        target = target.clamp_min(1e-3) ** (other_scanners[0] * power).exp()
+        target = target * (other_scanners[1] * gain).exp()
+    return mean_where(GeneralizedGaussian(scale, shape).loss(translation - target), error_weight)
 
 
 def cycle(
@@ -67,17 +89,38 @@ class StructureLoss:
 
     def __call__(self, translation: Tensor, source: Tensor) -> Tensor:
         products = [translation, source, translation**2, source**2, translation * source]
-        rows, columns = (self._window(size, source.device) for size in source.shape[-2:])
-        # As two matrix products, the blur is several times faster than a convolution on a CPU.
-        x, y, xx, yy, xy = rows @ torch.stack(products) @ columns.T
+        x, y, xx, yy, xy = _local_means(products, self.sigma)
         variances = (xx - x**2 + self.floor) * (yy - y**2 + self.floor)
         return 1 - ((xy - x * y) ** 2 / variances).mean()
 
-    def _window(self, size: int, device: torch.device) -> Tensor:
-        positions = torch.arange(size, device=device)
-        distance = (positions[:, None] - positions) / self.sigma
-        weights = torch.exp(-(distance**2) / 2) * (distance.abs() < 4)
-        return weights / weights.sum(dim=1, keepdim=True)
+
+@dataclass(frozen=True)
+class SimilarityLoss:
+    """1 − the contrast and structure terms of SSIM. MONAI's takes no weight for each pixel."""
+
+    sigma: float = 1.5
+    floor: float = 0.01
+
+    def __call__(self, translation: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+        products = [translation, target, translation**2 + target**2, translation * target]
+        x, y, squares, xy = _local_means(products, self.sigma, stride=2)
+        weight = weight[..., ::2, ::2]
+        similarity = (2 * (xy - x * y) + self.floor) / (squares - x**2 - y**2 + self.floor)
+        return mean_where((1 - similarity) * weight, weight > 0)
+
+
+def _local_means(images: list[Tensor], sigma: float, stride: int = 1) -> Tensor:
+    """As two matrix products, the blur is several times faster than a convolution on a CPU."""
+    rows, columns = (_window(size, sigma, images[0].device) for size in images[0].shape[-2:])
+    return rows[::stride] @ (torch.stack(images) @ columns[::stride].T)
+
+
+@cache
+def _window(size: int, sigma: float, device: torch.device) -> Tensor:
+    positions = torch.arange(size, device=device)
+    distance = (positions[:, None] - positions) / sigma
+    weights = torch.exp(-(distance**2) / 2) * (distance.abs() < 4)
+    return weights / weights.sum(dim=1, keepdim=True)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class Generator(nn.Module):
 
     def heads(self, features: Tensor) -> Tensor:
         made = [self.image_head(features), self.scale_head(features), self.shape_head(features)]
-        outputs = _without_checkerboard(_to_full_resolution(made))
+        outputs = _without_checkerboard(_to_full_resolution(made), self.training)
         image, scale, shape = outputs.split([self.channels, 1, 1], dim=1)
         scale = functional.softplus(scale - 1) + self.min_scale
         shape = self.min_shape + (self.max_shape - self.min_shape) * torch.sigmoid(shape - 0.5)
@@ -147,12 +147,19 @@ def _to_full_resolution(heads: list[Tensor]) -> Tensor:
     return torch.cat(pixels, dim=1).flatten(4, 5).flatten(2, 3)
 
 
-def _without_checkerboard(maps: Tensor) -> Tensor:
+def _without_checkerboard(maps: Tensor, training: bool) -> Tensor:
     """The filter [−1, 4, 10, 4, −1] / 16 along both axes, which removes a period of 2 pixels.
 
     Generators would otherwise hide the source in that pattern, to make the round trip easy.
     """
     maps = functional.pad(maps, [2, 2, 2, 2], mode="replicate")
+    if training:  # as a convolution its gradient takes a quarter of the time
+        square = (torch.arange(5, device=maps.device) - 2.0).square()
+        line = (120 - 85 * square + 13 * square**2) / 192  # the taps, with no copy to the device
+        planes = maps.flatten(0, 1)
+        kernels = torch.outer(line, line).expand(planes.shape[0], 1, 5, 5)
+        filtered = functional.conv2d(planes[None], kernels, groups=planes.shape[0])
+        return filtered[0].unflatten(0, maps.shape[:2]).float()
     for axis in (2, 3):
         taps = [maps.narrow(axis, start, maps.shape[axis] - 4) for start in range(5)]
         maps = (10 / 16 * taps[2]).add_(taps[1] + taps[3], alpha=4 / 16)

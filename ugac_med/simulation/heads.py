@@ -1,6 +1,6 @@
 """Patches of simulated scans, each with the clean scans of the same anatomy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ OFF_CENTRE = 0.3  # of a patch's width: how far the chosen place may lie from it
 
 
 class SimulatedPatches(NamedTuple):
-    """In multiples of the head's mean. Rows run to the front, and columns to the right."""
+    """On the model's scale. Rows run to the front, and columns to the right."""
 
     inputs: Tensor  # (count, contrasts, planes, size, size)
     targets: Tensor  # (count, contrasts, size, size)
@@ -70,8 +70,13 @@ class SimulatedHeads:
         self.thick_share, self.thickest_mm = thick_share, thickest_mm
         self.shading, self.noise = shading, noise
 
-    def prepare(self, spacing_mm: float, device: torch.device) -> None:
-        """Read or generate the heads. It takes nothing from PyTorch's own generator."""
+    def prepare(
+        self, spacing_mm: float, device: torch.device, by_white_matter: Collection[str] = ()
+    ) -> None:
+        """Read or generate the heads. It takes nothing from PyTorch's own generator.
+
+        The contrasts in `by_white_matter` are scaled by it, and the others by the head's mean.
+        """
         if self.label_maps is None:
             maps = map(generate_head, range(self.generated_heads))
             self._bank = Bank.of(maps, device)
@@ -79,6 +84,7 @@ class SimulatedHeads:
             self._bank = Bank.of(read_label_maps(Path(self.label_maps).expanduser()), device)
         self._mixtures = mixtures().to(device)
         self._spacing_mm, self._device = spacing_mm, device
+        self._by_white_matter = by_white_matter
 
     def draw(
         self, count: int, size: int, context_mm: Sequence[float], contrasts: Sequence[str]
@@ -166,6 +172,8 @@ class SimulatedHeads:
         values = (signal @ self._mixtures.T).clamp_min(0) * kept[:, None]
         counts = self._bank.counts[heads, torch.randint_like(heads, len(COVERAGES))] * kept
         means = values @ counts[..., None] / counts.sum(1)[:, None, None]
+        by_white = tuple((name in self._by_white_matter,) for name in 2 * list(contrasts))
+        means = torch.where(constant(by_white, device, torch.bool), 1.0, means)
         lesion = members(LESION, device).expand(count, 1, -1)
         # White matter is graded with a trace of plaque, which is no disease.
         in_lesion = (lesion @ self._mixtures.T >= 0.5).float()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ugac_med.simulation.fields import chance, pixel_positions, smoothing, uniform
 
-TUMOUR_RADIUS_MM = (7.0, 36.0)  # with its oedema
+TUMOUR_RADIUS_MM = (10.0, 52.0)  # with its oedema
 PLAQUE_FIELD_MM = (12.0, 45.0)  # the radius within which plaques are scattered
 REACH_MM = 12.0  # along the slice axis, the outline varies this far from the middle plane
 
@@ -31,13 +31,13 @@ class Lesions:
         self.count, self.device = count, device
         self.is_tumour = chance(tumour_share, count, 1, 1, 1, device=device)
         self.radius_mm = self._either(TUMOUR_RADIUS_MM, PLAQUE_FIELD_MM)
-        self._edge = self._either((0.1, 0.35), (0.25, 0.6))
-        self._severity = self._either((0.65, 1.1), (0.55, 1.0))
+        self._edge = self._either((0.08, 0.3), (0.2, 0.55))
+        self._severity = self._either((0.9, 1.25), (0.7, 1.15))
         self._cavity_edge = self._uniform(0.1, 0.7)
         # A start beyond 1 is never reached: not every lesion has a core, nor every core a cavity.
-        self._tumour_from = self._either((0.1, 0.8), (2.0, 2.0))
+        self._tumour_from = self._either((0.25, 1.0), (2.0, 2.0))
         self._necrosis_from = torch.where(
-            self.is_tumour, self._tumour_from + self._uniform(0.0, 0.5), self._uniform(0.7, 2.0)
+            self.is_tumour, self._tumour_from + self._uniform(0.05, 0.6), self._uniform(0.7, 2.0)
         )
 
     def depths(
@@ -60,14 +60,14 @@ class Lesions:
         dome = (1 - through**2) - ((down * stretch) ** 2 + (across / stretch + shear * down) ** 2)
         # A tumour is a rough dome. Plaques are the peaks of the roughness, on a sunken dome.
         depths = dome * self._either((0.75, 0.95), (0.7, 1.0)) - self._either((0, 0), (0.7, 1.6))
-        depths.addcmul_(noise(7.0), self._either((0.1, 0.25), (0.1, 0.45)))
+        depths.addcmul_(noise(7.0), self._either((0.1, 0.3), (0.1, 0.45)))
         depths.addcmul_(noise(2.6), self._either((0.05, 0.15), (0.5, 0.8)))
         return depths.clamp_(0, 1)
 
     def shares(self, depths: Tensor) -> Shares:
         """For depths of four axes, the first of which is the patch."""
         return Shares(
-            (depths / self._edge).clamp(0, 1) * self._severity * (0.8 + 0.2 * depths),
+            (depths / self._edge).clamp(0, 1) * self._severity * (0.85 + 0.15 * depths),
             ((depths - self._tumour_from) / 0.15).clamp(0, 0.9),
             ((depths - self._necrosis_from) / self._cavity_edge).clamp(0, 0.95),
         )

@@ -1,14 +1,14 @@
 """The same random lesion, painted into real patches of several contrasts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ugac_med.simulation.fields import chance, constant, pixel_positions
+from ugac_med.simulation.fields import chance, constant, pixel_positions, smooth_planes
 from ugac_med.simulation.lesions import Lesions
 from ugac_med.simulation.settings import check_shares
 from ugac_med.simulation.tissues import CONTRASTS, T, canonical_signal, random_signal
@@ -22,11 +22,13 @@ BRAIN_RANGE = {
     "flair": (0.65, 1.3, 2.3),
     "pd": (0.65, 1.2, 2.0),
 }
+WHITE_MATTER = {"t1": 1.4, "t2": 0.82, "flair": 1.3, "pd": 1.1}  # on that scale
 BLOCK_MM = 3.5  # where the brain lies is worked out on blocks
 SURROUND = 5  # blocks across the neighbourhood that must be brain-like, which no scalp is
 LEAST_TISSUE = 0.65  # of that neighbourhood
 DIMMEST = 0.7  # of the typical mean, for the tissue in it; muscle is dimmer
 GRAIN = 0.05
+MOTTLE, MOTTLE_MM = 0.06, 3.0  # a real lesion is uneven
 
 
 class PaintedPatches(NamedTuple):
@@ -42,11 +44,19 @@ class PaintedLesions:
         check_shares(share=share, tumour_share=tumour_share)
         self.share, self.tumour_share = share, tumour_share
 
-    def prepare(self, contrasts: Sequence[str], spacing_mm: float, device: torch.device) -> None:
+    def prepare(
+        self,
+        contrasts: Sequence[str],
+        spacing_mm: float,
+        device: torch.device,
+        by_white_matter: Collection[str] = (),
+    ) -> None:
         """`contrasts` are the model's, which a call refers to by their numbers."""
         known = [CONTRASTS.index(name) if name in CONTRASTS else ABSENT for name in contrasts]
         self._known = torch.tensor(known, device=device)
-        self._spacing_mm = spacing_mm
+        units = [[WHITE_MATTER[name] if name in by_white_matter else 1] for name in CONTRASTS]
+        ranges = torch.tensor([BRAIN_RANGE[name] for name in CONTRASTS]) / torch.tensor(units)
+        self._ranges, self._spacing_mm = ranges.to(device), spacing_mm
 
     def __call__(
         self,
@@ -60,7 +70,7 @@ class PaintedLesions:
         """A CUDA graph can record it, after one call with the same `context_mm`.
 
         Args:
-            inputs: (B, C, K, H, W), in multiples of the head's mean, with planes at `context_mm`.
+            inputs: (B, C, K, H, W), on the model's scale, with planes at `context_mm`.
             input_contrasts: (B, C), the number of each one's contrast, or -1 where there is none.
             targets: (B, D, H, W), of the plane at 0 mm. NaN stays NaN.
             target_contrasts: (B, D), likewise.
@@ -86,13 +96,13 @@ class PaintedLesions:
 
         images = torch.cat([inputs[:, :, middle], targets], 1).float()
         seen = (present[..., None, None] & ~images.isnan()).float()
-        ranges = constant(tuple(BRAIN_RANGE[name] for name in CONTRASTS), device)[kinds]
-        brain = _Brain(images.nan_to_num_(), seen, ranges, self._spacing_mm)
+        brain = _Brain(images.nan_to_num_(), seen, self._ranges[kinds], self._spacing_mm)
 
         lesions = Lesions(count, self.tumour_share, device)
         planes_mm = constant(context_mm, device).expand(count, -1)
         depths = lesions.depths(brain.random_places(), planes_mm, (height, width), self._spacing_mm)
-        oedema, tumour, necrosis = lesions.shares(depths * brain.extent * chosen.view(-1, 1, 1, 1))
+        depths *= brain.extent * chosen.view(-1, 1, 1, 1)
+        oedema, tumour, necrosis = lesions.shares(depths)
 
         rows = torch.arange(count, device=device)[:, None]
         for_inputs = random_signal(count, device)[rows, kinds[:, :sources]]
@@ -106,22 +116,27 @@ class PaintedLesions:
         # Oedema spreads through white matter, and mostly spares the grey.
         greyness = ((images - white) / (2 * to_grey) * seen)[:, :sources].sum(1, keepdim=True)
         greyness /= seen[:, :sources].sum(1, keepdim=True).clamp_min(1)
-        oedema = oedema.clamp_max(1) * brain.tissue * (1.2 - 0.8 * greyness).clamp(0.4, 1)
-        layers = {T.OEDEMA: oedema, T.TUMOUR: tumour, T.NECROSIS: necrosis}
-        mask = 1 - (1 - oedema) * (1 - tumour) * (1 - necrosis)
+        closed = (4 * depths - 0.4).clamp_(0, 1) * lesions.is_tumour * (1 - brain.tissue)  # sulci
+        oedema = oedema * (brain.tissue * (1.3 - 0.8 * greyness).clamp(0.5, 1) + 0.5 * closed)
+        layers = {T.CORTEX: closed, T.OEDEMA: oedema, T.TUMOUR: tumour, T.NECROSIS: necrosis}
+        mask = 1 - (1 - oedema).relu() * (1 - tumour) * (1 - necrosis)
+        mottle = smooth_planes(count, (height, width), self._spacing_mm, MOTTLE_MM, device)
+        mottle = 1 + MOTTLE * mottle[:, None, None] * (mask + tumour)[:, None, middle, None] / 2
 
-        def painted(patches: Tensor, which: slice, planes: slice) -> Tensor:
+        def painted(patches: Tensor, which: slice, planes: slice, mottled: bool) -> Tensor:
             result = patches.float().clone()
             for tissue, share in layers.items():
                 result.lerp_(values[:, which, tissue, None], share[:, None, planes])
+            if mottled:
+                result *= mottle
             # Without the scan's own grain, a lesion could be told by its smoothness.
             result.addcmul_(_grain(patches.float()), mask[:, None, planes])
             return result.to(patches.dtype).where(present[:, which, None, None, None], patches)
 
         centre = slice(middle, middle + 1)
         return PaintedPatches(
-            painted(inputs, slice(sources), slice(None)),
-            painted(targets[:, :, None], slice(sources, None), centre)[:, :, 0],
+            painted(inputs, slice(sources), slice(None), mottled=True),
+            painted(targets[:, :, None], slice(sources, None), centre, mottled=False)[:, :, 0],
             mask[:, centre],
         )
 
@@ -165,7 +180,7 @@ class _Brain:
     def random_places(self) -> Tensor:
         """(B, 2) millimetres in y and x from the middle, deep in the brain."""
         deep = functional.avg_pool2d(self._blocks, 9, 1, 4)
-        chosen = (deep + 0.4 * torch.rand_like(deep)).flatten(1).argmax(1)
+        chosen = (deep + 0.3 * torch.rand_like(deep)).flatten(1).argmax(1)
         y, x = (
             pixel_positions(count, side_mm / count, deep.device)
             for count, side_mm in zip(deep.shape[2:], self._size_mm, strict=True)

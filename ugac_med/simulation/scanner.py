@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from ugac_med.simulation.fields import smooth_planes, uniform
 
-SHADING_LENGTH_MM = 45.0
+SHADING_LENGTH_MM = 60.0
 TARGET_BLUR = 0.12  # the weight of each neighbour, which hides the label map's voxels
 INPUT_BLUR = (0.0, 0.3)
 

@@ -61,9 +61,9 @@ SIGNAL = {
     T.PLEXUS:      (0.58, 2.10, 1.10, 1.20, 0.72, 0.12),
     T.VENTRICLE:   (0.30, 3.85, 0.25, 1.40, 0.36, 0.08),
     T.MEMBRANE:    (0.48, 0.70, 0.55, 0.70, 0.60, 0.15),
-    T.OEDEMA:      (0.70, 2.20, 1.90, 1.40, 0.78, 0.04),
-    T.TUMOUR:      (0.64, 1.90, 1.65, 1.35, 0.74, 0.06),
-    T.NECROSIS:    (0.42, 3.30, 1.25, 1.45, 0.52, 0.10),
+    T.OEDEMA:      (0.72, 2.30, 2.05, 1.40, 0.80, 0.04),
+    T.TUMOUR:      (0.68, 2.15, 1.90, 1.35, 0.77, 0.10),
+    T.NECROSIS:    (0.47, 3.30, 1.70, 1.45, 0.56, 0.10),
     T.SULCUS:      (0.32, 3.50, 0.28, 1.38, 0.38, 0.06),
     T.OUTER_FLUID: (0.28, 3.50, 0.25, 1.35, 0.34, 0.06),
     T.VEIN:        (0.50, 0.45, 0.40, 0.55, 0.65, 0.35),
@@ -88,7 +88,8 @@ LESION = (T.PLAQUE, T.OEDEMA, T.TUMOUR, T.NECROSIS)
 T1_KIND = (-1.0, 1.15)
 POWER = 0.22  # the logarithm of an input's gamma lies within ± this
 FAT_SUPPRESSED_SHARE = 0.15
-LESION_CONTRAST_IN_T1 = (0.55, 1.15)  # disease that is bright in a T2 can be faint in a T1
+LESION_CONTRAST_IN_T1 = (0.5, 1.15)  # disease that is bright in a T2 can be faint in a T1
+BRIGHT_TUMOUR_SHARE = 0.2  # blood and contrast agent are bright in a T1
 
 
 def members(tissues: tuple[Tissue, ...], device: torch.device) -> Tensor:
@@ -111,6 +112,10 @@ def random_signal(count: int, device: torch.device) -> Tensor:
     signal = signal.lerp(spin_echo, kind.relu()) * signal.clamp_max(1) ** (-kind).relu()
     faint = 1 - uniform(*LESION_CONTRAST_IN_T1, *shape, device=device)
     signal = signal + (1 - signal) * faint * is_t1 * members(LESION, device)
+    bright = (
+        chance(BRIGHT_TUMOUR_SHARE, *shape, device=device) * is_t1 * members((T.TUMOUR,), device)
+    )
+    signal = signal + bright * uniform(0.1, 0.6, *shape, device=device)
 
     # In a T1, the way to the spin echo already moves all grey matter together.
     shift = spread * torch.randn_like(signal).clamp(-2, 2)

@@ -20,7 +20,7 @@ FORMAT = 2
 FILE_NAME = "model.pt"
 SHIPPED = shipped.WEIGHTS / FILE_NAME
 SHIPPED_NAME = "shipped"
-SHIPPED_NAMES = (SHIPPED_NAME, "shipped-1")
+SHIPPED_FILES = {SHIPPED_NAME: SHIPPED, "shipped-1": SHIPPED.with_name("shipped-1.pt")}
 SHIPPED_LICENCE = "CC-BY-SA-3.0"
 SHIPPED_1_WEIGHTS = "65de7f526e51eb6f6c03e5a09fcd4becbfbd701e9570659e86256e4e7fd3c51f"
 
@@ -40,7 +40,7 @@ class Model:
         training: the recipe, steps, seed, data fingerprint and versions.
         seen: by direction, what the verdict holds a scan against. Empty until it is finished.
         lineage: the `sha256` and `training` of each model that it descends from, oldest first.
-        licences: those that came with these ancestors, as SPDX names.
+        licences: those that came with its data and its ancestors, as SPDX names.
     """
 
     medium: Literal["scans", "pictures"]
@@ -65,6 +65,11 @@ class Model:
     @property
     def for_pictures(self) -> bool:
         return self.medium == "pictures"
+
+    @property
+    def by_white_matter(self) -> list[str]:
+        """The domains in which white matter is 1."""
+        return [domain for domain in self.domains if self.intensity(domain).by_white_matter]
 
     def stored_as(self, direction: str) -> str:
         """The name of its weights. Several inputs may be asked for in any order."""
@@ -161,8 +166,10 @@ def _renamed(blueprint: Blueprint) -> Blueprint:
 
 def locate(model: str | Path | None) -> Path:
     """The file of a run or of an exported bundle, a file as it is, or the shipped model."""
-    if model is None or (str(model) in SHIPPED_NAMES and not Path(model).exists()):
+    if model is None:
         return SHIPPED
+    if str(model) in SHIPPED_FILES and not Path(model).exists():
+        return SHIPPED_FILES[str(model)]
     path = Path(model).expanduser()
     try:
         if bundle := exported.bundle_of(path):
@@ -173,6 +180,11 @@ def locate(model: str | Path | None) -> Path:
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     return file
+
+
+def shipped_name(file: Path) -> str | None:
+    names = {own.resolve(): name for name, own in SHIPPED_FILES.items()}
+    return names.get(file.resolve())
 
 
 def _way_out(path: Path) -> str:

@@ -11,7 +11,7 @@ from ugac_med.errors import UserError
 from ugac_med.networks.grey import keep_grey
 from ugac_med.store.calibration import FILE_NAME, Calibration, Correction
 from ugac_med.store.exported import sha256_of
-from ugac_med.store.model_file import SHIPPED, SHIPPED_NAME, Model, locate
+from ugac_med.store.model_file import Model, locate, shipped_name
 
 
 class Trained:
@@ -41,7 +41,7 @@ class Trained:
 
     @cached_property
     def identity(self) -> dict[str, str]:
-        name = SHIPPED_NAME if self.path == SHIPPED else "/".join(self.path.resolve().parts[-2:])
+        name = shipped_name(self.path) or "/".join(self.path.resolve().parts[-2:])
         return {"name": name, "sha256": sha256_of(self.path)}
 
     @property

@@ -31,6 +31,7 @@ from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
 from ugac_med.errors import UserError
 from ugac_med.progress import pace
+from ugac_med.targets.differences import with_own_anatomy
 
 logger = logging.getLogger(__name__)
 
@@ -65,9 +66,11 @@ class Anchors:
         cache: Cache,
         seed: int,
         ranks: Ranks,
+        keeps_disease: bool = False,
     ) -> None:
         self.heads = {domain: cohort.samples(domain) for domain in cohort.unpaired}
         self.demons, self.cache, self.seed, self.ranks = demons, cache, seed, ranks
+        self.keeps_disease = keeps_disease
         self.slots = [
             Slot(domains, side, leader)
             for domains in between
@@ -159,13 +162,18 @@ class Anchors:
         except RegistrationError as error:
             return str(error)
         domains = self.slots[slot].domains
-        first, second = (self.heads[d][index] for d, index in zip(domains, indices, strict=True))
-        there, back = affine, affine.GetInverse()
+        heads = [self.heads[d][index] for d, index in zip(domains, indices, strict=True)]
+        transforms, both = (affine, affine.GetInverse()), []
         if contrasts and self.demons:
-            there, back = self.demons(
-                *(contrasts(domains, *each) for each in enumerate(indices)), affine
-            )
-        anchors = {"0": warp(second, first, there), "1": warp(first, second, back)}
+            both = [contrasts(domains, *each) for each in enumerate(indices)]
+            transforms = self.demons(*both, affine)
+        anchors = {}
+        for side, transform in enumerate(transforms):
+            anchor = warp(heads[1 - side], heads[side], transform)
+            if both and self.keeps_disease:
+                people = (both[side], both[1 - side])
+                anchor = with_own_anatomy(anchor, heads[side], *people, transform, 1 - side)
+            anchors[str(side)] = anchor
         self.cache.put(_key(number, slot), anchors, heads=indices)
         return None
 

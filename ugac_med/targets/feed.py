@@ -1,7 +1,8 @@
 """What a step learns from: patches of real scans with their targets, and simulated ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import torch
@@ -29,6 +30,12 @@ class Part(BaseModel):
     weight: PositiveFloat = 1
 
 
+class SimulatedPart(Part):
+    """Simulated errors are too small, so beside real ones α and β give them `error_weight`."""
+
+    error_weight: NonNegativeFloat = 0
+
+
 class Mix(BaseModel):
     """The kinds of target. Simulated patches come on top, as a share of the real ones."""
 
@@ -36,7 +43,7 @@ class Mix(BaseModel):
 
     pairs: Part = Part(share=1)
     unpaired: Part = Part(share=1)
-    simulation: Part = Part(share=0)
+    simulation: SimulatedPart = SimulatedPart(share=0)
 
 
 class Feed:
@@ -66,11 +73,11 @@ class Feed:
         self._numbers = torch.arange(len(self.domains), device=device)
         self.bank: Bank | None = None
 
-    def prepare(self, spacing_mm: float) -> None:
+    def prepare(self, spacing_mm: float, by_white_matter: Collection[str]) -> None:
         if self.simulation:
-            self.simulation.prepare(spacing_mm, self.device)
+            self.simulation.prepare(spacing_mm, self.device, by_white_matter)
         if self.lesions:
-            self.lesions.prepare(self.domains, spacing_mm, self.device)
+            self.lesions.prepare(self.domains, spacing_mm, self.device, by_white_matter)
 
     def stock(
         self,
@@ -117,26 +124,22 @@ class Feed:
         return [*real, *self._simulated()]
 
     def _simulated(self) -> Iterator[Patches]:
-        """Every direction reads the same heads."""
+        """The directions take turns at one draw of heads."""
         if not self.simulation:
             return
-        part, known = (
-            self.mix.simulation,
-            [d for d in self.domains if d in self.simulation.contrasts],
-        )
-        count = max(1, round(part.share * self.patches.rows(self.directions)))
-        inputs, targets, weight = self.simulation.draw(
-            count, self.patches.size, self.context_mm, known
-        )
-        for direction in self.directions:
-            if {*direction.sources, direction.target} <= {*known}:
-                source = torch.cat([inputs[:, known.index(name)] for name in direction.sources], 1)
-                target = targets[:, known.index(direction.target), None]
-                # Simulated errors are too small, so α and β learn them only as a last resort.
-                teaches = float(not (self.bank and self.bank.has_target.get(direction)))
-                yield Patches(
-                    direction, source, target, part.weight * weight, teaches, simulated=True
-                )
+        part = self.mix.simulation
+        known = [domain for domain in self.domains if domain in self.simulation.contrasts]
+        rows = self.patches.rows(self.directions, part.share)
+        drawn = self.simulation.draw(max(rows), self.patches.size, self.context_mm, known)
+        for direction, count, end in zip(self.directions, rows, accumulate(rows), strict=True):
+            if not (count and {*direction.sources, direction.target} <= {*known}):
+                continue
+            own = torch.arange(end - count, end, device=self.device) % max(rows)
+            inputs, targets, weight = (each[own] for each in drawn)
+            source = torch.cat([inputs[:, known.index(name)] for name in direction.sources], 1)
+            target = targets[:, known.index(direction.target), None]
+            teaches = part.error_weight if self.bank and self.bank.has_target.get(direction) else 1
+            yield Patches(direction, source, target, part.weight * weight, teaches, simulated=True)
 
     def _painted(self, patches: Patches) -> Patches:
         direction, source, target, weight, *_ = patches

@@ -4,11 +4,13 @@ Each works on a (C, X, Y, Z) MetaTensor whose affine is in millimetres.
 """
 
 import math
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import InvertibleTransform, Transform
+from monai.transforms import InvertibleTransform, Orientation, Transform
 from torch.nn import functional
 
 from ugac_med.errors import ScanError
@@ -16,6 +18,9 @@ from ugac_med.io.checks import check_resampled
 from ugac_med.volume import Volume
 
 FIELD_OF_VIEW_MM = (16.0, 1000.0)
+THICK_MM, THICK_RATIO = 2.2, 1.8  # slices from this thick, and this many times their pixels' size
+AXES = ("ASR", "RSA", "RAS")  # of sagittal, coronal and axial slices
+LABELS = (("L", "R"), ("P", "A"), ("I", "S"))
 
 
 class LoadVolume(Transform):
@@ -24,6 +29,28 @@ class LoadVolume(Transform):
     def __call__(self, volume: Volume) -> MetaTensor:
         voxels = torch.from_numpy(np.array(volume.voxels, dtype=np.float32))
         return MetaTensor(voxels[None], affine=torch.from_numpy(volume.affine.copy()))
+
+
+class OwnPlane(InvertibleTransform):
+    """Turn a scan so that its slices are axial or, in a stack of thick ones, stay its own."""
+
+    def __call__(self, image: MetaTensor) -> MetaTensor:
+        steps = image.affine[:3, :3].numpy()
+        spacing = np.linalg.norm(steps, axis=0)
+        _, middle, most = np.sort(spacing)
+        is_stack = most >= max(THICK_MM, THICK_RATIO * middle)
+        axes = AXES[np.abs(steps[:, spacing.argmax()]).argmax() if is_stack else 2]
+        turned = _turn(axes)(image)
+        self.push_transform(turned, extra_info={"axes": axes})
+        return turned
+
+    def inverse(self, image: MetaTensor) -> MetaTensor:
+        return _turn(self.pop_transform(image)["extra_info"]["axes"]).inverse(image)
+
+
+@cache  # MONAI inverts only with the very object that was applied
+def _turn(axes: str) -> Any:
+    return Orientation(axes, labels=LABELS)
 
 
 class InPlaneSpacing(InvertibleTransform):

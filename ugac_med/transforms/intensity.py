@@ -8,6 +8,7 @@ from monai.transforms import Transform
 
 from ugac_med.transforms.head import head_mask
 from ugac_med.transforms.magnitude import as_magnitude
+from ugac_med.transforms.white_matter import white_matter_level
 from ugac_med.volume import Volume
 
 WINDOW_TOP = 2.0  # a window maps to 0 … 2, about the range of a head whose mean is 1
@@ -16,17 +17,18 @@ SAMPLE_STRIDE = 7
 
 
 class ScaleIntensity(Transform):
-    """Divide by the mean inside the head, or map a fixed window for calibrated units."""
+    """Divide by the head's mean or by its white matter, or map a window for calibrated units."""
 
     def __init__(
         self,
-        method: Literal["head_mean", "window"] = "head_mean",
+        method: Literal["head_mean", "white_matter", "window"] = "head_mean",
         window: tuple[float, float] | None = None,
     ) -> None:
-        if (method, window is None) not in (("head_mean", True), ("window", False)):
-            raise ValueError("method is head_mean without a window, or window with one")
+        if method not in (("head_mean", "white_matter") if window is None else ("window",)):
+            raise ValueError("method is head_mean or white_matter, or window with a window")
         if window is not None and (len(window) != 2 or window[0] >= window[1]):
             raise ValueError("window is two numbers, the lower one first")
+        self.by_white_matter = method == "white_matter"
         self.window = (window[0], window[1]) if window else None  # JSON gives a list
         # A value v on the model's scale is `zero + unit * v` in the domain's own units.
         self.zero = window[0] if window else 0.0
@@ -36,6 +38,8 @@ class ScaleIntensity(Transform):
     def units(self) -> str:
         if self.window:
             return "those of the training scans, within {:g} to {:g}".format(*self.window)
+        if self.by_white_matter:
+            return "multiples of the intensity of white matter"
         return "multiples of the mean intensity inside the head"
 
     def cleaned(self, volume: Volume) -> Volume:
@@ -59,4 +63,9 @@ class ScaleIntensity(Transform):
         # One corrupt voxel could outweigh all the others.
         brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
         mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
+        if self.by_white_matter:
+            spacing = np.linalg.norm(image.affine[:3, :3].numpy(), axis=0)
+            # A scan with nothing deep, such as the crown alone, has only its mean to go by.
+            if white := white_matter_level(voxels, head, spacing):
+                mean = white - air
         return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]

@@ -14,7 +14,7 @@ from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
 from ugac_med.store.calibration import Calibration, Correction
 from ugac_med.store.exported import bundle_of
-from ugac_med.store.model_file import FILE_NAME, SHIPPED, SHIPPED_NAME, Model, locate
+from ugac_med.store.model_file import FILE_NAME, Model, locate, shipped_name
 from ugac_med.text import printable
 
 
@@ -67,7 +67,7 @@ def calibrate(
 
 def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
     """The model file beside which the calibration goes."""
-    shipped = source.resolve().is_relative_to(SHIPPED.resolve().parent)
+    shipped = shipped_name(source)
     if in_place:
         if shipped:
             raise UserError("The installed model is never changed. Give --output_dir instead.")
@@ -75,7 +75,7 @@ def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
             raise UserError("Give --in_place or --output_dir, not both.")
         return source
     folder = bundle_of(source.absolute()) or source.absolute().parent
-    run = Path("runs", SHIPPED_NAME) if shipped else folder
+    run = Path("runs", shipped) if shipped else folder
     destination = (output_dir or Path(f"{run}_calibrated")).expanduser() / FILE_NAME
     if destination.exists() or bundle_of(destination.parent):
         raise UserError(

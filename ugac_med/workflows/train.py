@@ -13,6 +13,9 @@ logger = logging.getLogger(__name__)
 FORMER_DEFAULTS = {
     "patches::count": 6,
     "patches::size": 64,
+    "patches::zoom_range": [1.3, 2.4],
+    "optimizer::_target_": "torch.optim.Adam",
+    "recipes::anchored::learning_rate": 0.0007,
     "recipes::anchored::shared": False,
 }
 

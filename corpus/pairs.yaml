@@ -1,0 +1,15 @@
+# The true pairs of the corpus. Give its folder as --dataset_dir.
+format: 1
+domains:
+  t1:
+    pairs: [pairs/t1, variants/t1]
+    exclude: [pairs/t1/mslong19*, pairs/t1/mslong20*]
+    select: all
+  t2:
+    pairs: [pairs/t2, variants/t2]
+    exclude: pairs/t2/mslong03_study1*
+    select: all
+  flair:
+    # The others show no fat, so only their stripped copies serve.
+    pairs: [pairs/flair/mscross*, variants/flair]
+    select: all

@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+from corpus import variants
+from ugac_med.simulation.anatomy import generate_head
+from ugac_med.simulation.tissues import T
+from ugac_med.simulation.volumes import clean_scans
+from ugac_med.volume import Volume
+
+
+def test_stripping_keeps_the_brain_and_takes_the_scalp():
+    tissues = generate_head(0)
+    scans = clean_scans(tissues, ["t1", "t2"])
+    coarse = {n: Volume(s.voxels[::2, ::2, ::2], np.diag([2.0, 2, 2, 1])) for n, s in scans.items()}
+    kept, labels = (
+        variants.stripped(coarse, margin_mm=1.5)["t2"].voxels > 0,
+        tissues.T[::2, ::2, ::2],
+    )
+    assert kept[np.isin(labels, (T.WHITE, T.CORTEX, T.VENTRICLE))].mean() > 0.97
+    assert kept[labels == T.SKIN].mean() < 0.01
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_thick_slices_lie_where_their_voxels_were(axis):
+    position = np.indices((9, 10, 11), dtype=np.float32)[axis]
+    thick = variants.thick({"t1": Volume(position, np.eye(4))}, axis, 4)["t1"]
+    assert thick.spacing[axis] == 4
+    assert thick.voxels[1, 1, 1] == (thick.affine @ (1, 1, 1, 1))[axis]
