@@ -23,7 +23,7 @@ real = pytest.mark.skipif(not SHARED.is_dir(), reason=f"there are no real scans 
 USUAL = {
     **dict.fromkeys(trust.SCORED, 0.1),
     **{"sigma": 0.3, "relative_sigma": 0.4, "whole_sigma": 0.4, "height_mm": 90, "length_mm": 200},
-    **{"unevenness": 1.1, "turned": 0.0, "air": 0.01, "bright_fluid": 0.4, "bright_cortex": 0.9},
+    **{"unevenness": 1.1, "turned": 0.0, "air": 0.01, "bright_fluid": 0.4, "bright_cortex": 0.7},
     **{"tail": 1.5, "noise": 0.4, "holes": 0.01, "output_spread": 0.4, "likeness": -0.7},
 }
 FIT = Fit(weights=dict.fromkeys(trust.SCORED, 1.5), limit=1, error=(0, 1))
@@ -84,6 +84,14 @@ def test_one_odd_training_scan_turns_no_check_off():
 def test_one_odd_training_scan_hides_no_loss():
     verdict = judge({"round_trip": 0.9}, *[{}] * 19)(USUAL | {"round_trip": 0.5})
     assert verdict.review and verdict.reasons == (reasons.UNUSUAL,)
+
+
+def test_a_scan_between_two_contrasts_passes_for_either_and_for_no_third():
+    between = USUAL | {"bright_cortex": 0.9}
+    assert not judge()(between).review
+    assert not judge({"bright_cortex": 1.1}, direction="flair_to_t2")(between).review
+    (reason,) = judge({"bright_fluid": 4}, direction="t2_to_t1")(between).reasons
+    assert "like a T1 or FLAIR, not a T2" in reason
 
 
 def test_a_further_input_of_the_wrong_contrast_is_named():

@@ -42,8 +42,6 @@ CHECKS = {
     "other_contrast": "It looks like a {likely}, not a {source}. Check that it is the right scan, "
     "or choose another --direction.",
     "other_input": "Its {other} looks like a {other_likely}. Check that it is the right scan.",
-    "flair_or_harsh": "It looks like a FLAIR, or a {source} of very harsh contrast. Check that it "
-    "is the right scan.",
     "flat": "Its translation is nearly flat. If all are, the model has collapsed: train it again.",
     "copied": "Its translation is nearly a copy of it. Check its contrast, and the model.",
 }

@@ -127,10 +127,13 @@ def _contrast(view: _View, image: np.ndarray) -> Signals:
     even = image / np.maximum(view.local_mean(image, tissue, 15), TINY)
     from_fluid = np.stack([ndimage.distance_transform_cdt(plane >= 0.72) for plane in even])
     cortex, deep = brain & (from_fluid == 2), brain & (from_fluid > 4)
-    signals = {"bright_fluid": _skew(even[brain], 0.03), "bright_cortex": 1.0}
+    signals = {"bright_fluid": _skew(even[brain], 0.03), "bright_cortex": 0.9}
     if cortex.any() and deep.any():
         rim = _ratio(np.median(even[cortex]), np.median(even[deep]))
-        signals["bright_cortex"] = rim * _skew(even[brain & (from_fluid > 1)], 0.05) ** 0.1
+        tail = _skew(even[brain & (from_fluid > 1)], 0.05)
+        # In a harsh T1 the cortex passes for fluid, and so shows as a wide grey band.
+        grey = float(np.mean((even[brain] > 0.45) & (even[brain] < 0.8)))
+        signals["bright_cortex"] = rim * tail**0.1 - grey
     return signals
 
 

@@ -33,7 +33,9 @@ ENOUGH = {"holes": 3.0, "relative_sigma": 1.5}  # for a review, whatever the los
 NAMED_FROM = {"shading": 1.3, "noise": 1.2}  # as causes of a loss
 HEIGHT_MARGIN = 1.2
 HUMAN_HEIGHT_MM = 60  # training scans that cover less may be of animals
-BRIGHT_FLUID, BRIGHT_CORTEX = 1.3, 1.03  # between the corpus's T1s and its T2s, and its FLAIRs
+# From the corpus. Between the two values, either contrast passes.
+BRIGHT_FLUID = (1.3, 1.8)  # its T1s and FLAIRs reach 1.1, and its T2s start at 3
+BRIGHT_CORTEX = (0.82, 0.95)  # its T1s reach the first, and its FLAIRs start at 1
 UNEVENNESS = 1.5  # in the corpus it reaches 1.3
 FLAT_SPREAD, COPY_LIKENESS = 0.05, 0.9
 
@@ -60,14 +62,18 @@ def seen_among(scans: Iterable[Signals], sources: Sequence[str]) -> Signals:
     return seen | {check: fmean(check in each for each in failed) for check in CHECKS}
 
 
-def contrast_of(signals: Signals, index: int = 0) -> str | None:
-    """Of that input, or None if too little of it shows."""
+def likely_contrasts(signals: Signals, index: int = 0) -> tuple[str, ...]:
+    """What that input may be: any, if too little of it shows."""
     suffix = f"_{index}" if index else ""
     if f"bright_fluid{suffix}" not in signals:
-        return None
-    if signals[f"bright_fluid{suffix}"] > BRIGHT_FLUID:
-        return "t2"
-    return "flair" if signals[f"bright_cortex{suffix}"] > BRIGHT_CORTEX else "t1"
+        return CONTRASTS
+    fluid, cortex = signals[f"bright_fluid{suffix}"], signals[f"bright_cortex{suffix}"]
+    may_be = {
+        "t1": fluid <= BRIGHT_FLUID[0] and cortex <= BRIGHT_CORTEX[1],
+        "t2": fluid > BRIGHT_FLUID[0],
+        "flair": fluid <= BRIGHT_FLUID[1] and cortex > BRIGHT_CORTEX[0],
+    }
+    return tuple(name for name in CONTRASTS if may_be[name])
 
 
 @dataclass(frozen=True)
@@ -164,17 +170,16 @@ class Judge:
         return failed
 
     def _of_check(self, check: str, signals: Signals) -> str:
-        likely = str(contrast_of(signals))
-        wrong = _wrong_contrasts(signals, self.sources)
-        other = max(wrong, default=0)
-        if (check, likely) == ("other_contrast", "flair") and self._times(signals, "tail") > 1:
-            check = "flair_or_harsh"  # there, dark cortex passes for fluid
+        def named(index: int) -> str:
+            return " or ".join(map(str.upper, likely_contrasts(signals, index)))
+
+        other = max(_wrong_inputs(signals, self.sources), default=0)
         front, top = POSES[int(signals.get("pose", 0))]
         return reasons.CHECKS[check].format(
             source=self.sources[0].upper(),
             other=self.sources[other].upper(),
-            other_likely=wrong.get(other, "").upper(),
-            likely=likely.upper(),
+            other_likely=named(other),
+            likely=named(0),
             length=signals["length_mm"],
             least=self.seen["least_length_mm"],
             most=self.seen["length_mm"],
@@ -209,25 +214,24 @@ class Judge:
         return sentences[name].format(times=self._times(signals, name), noun=self.noun)
 
 
-def _wrong_contrasts(signals: Signals, sources: Sequence[str]) -> dict[int, str]:
-    """By the index of each input that is not what its domain is called, what it looks like."""
-    wrong = {}
-    for index, name in enumerate(map(str.lower, sources)):
-        likely = contrast_of(signals, index)
-        if name in CONTRASTS and likely and likely != name:
-            wrong[index] = likely
-    return wrong
+def _wrong_inputs(signals: Signals, sources: Sequence[str]) -> list[int]:
+    """The indices of those that are not what their domain is called."""
+    return [
+        index
+        for index, name in enumerate(map(str.lower, sources))
+        if name in CONTRASTS and name not in likely_contrasts(signals, index)
+    ]
 
 
 def _failed(signals: Signals, sources: Sequence[str]) -> list[str]:
     """Of CHECKS, those that this scan fails."""
-    wrong = _wrong_contrasts(signals, sources)
+    wrong = _wrong_inputs(signals, sources)
     fails = {
         "negated": signals["air"] > 1,
         "uneven": signals["unevenness"] > UNEVENNESS,
         "misplaced": signals["turned"] > 0.5,
         "other_contrast": 0 in wrong,
-        "other_input": bool(wrong.keys() - {0}),
+        "other_input": any(wrong),
         "flat": signals["output_spread"] < FLAT_SPREAD,
         "copied": signals["likeness"] > COPY_LIKENESS,
     }
