@@ -7,7 +7,6 @@ model's own file lacks. It writes ugac_med/weights/verdict.json.
 """
 
 import argparse
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,18 +29,14 @@ HARMLESS_DB, BAD_DB = 0.5, 2.0
 MOST_FLAGGED, MOST_MISSED = 0.05, 0.1
 CLEAN_WEIGHT = 3  # most scans are undamaged
 RIDGE = 0.3
-VARIANT = re.compile("_(stripped|axial|coronal|sagittal)")  # the corpus's, which repeat a person
+SCANS = ("pairs", "variants", "unpaired")
 PEOPLE, PARTS = 20, 5  # each person gets one part of the damage
 
 
 def fit(name: str, corpus: Path, trained_on: Sequence[Path], cache: Path | None) -> Rules:
     model = Model.load(locate(name))
-    benches = {way: Bench(Translator.load(name, way), cache) for way in model.directions}
-    lacking = {
-        way: ranges_of(benches[way], trained_on)
-        for way, own in model.seen.items()
-        if "level" not in own
-    }
+    benches = {way: Bench(Translator.load(name, way), cache) for way in FITTED}
+    lacking = {w: ranges_of(benches[w], trained_on) for w in FITTED if "level" not in model.seen[w]}
     seen = model.seen | lacking
     widths = {
         signal: min(np.log(seen[w][f"high_{signal}"] / seen[w][f"low_{signal}"]) for w in FITTED)
@@ -62,7 +57,6 @@ def fit(name: str, corpus: Path, trained_on: Sequence[Path], cache: Path | None)
 def fitting_cases(bench: Bench, corpus: Path) -> list[Case]:
     """All the people from elsewhere, and IXI's up to PEOPLE. Some of those are stripped."""
     paths = people_in(corpus / "pairs", (bench.translator.source, bench.translator.target))
-    paths = [path for path in paths if not VARIANT.search(path.name)]
     paths = sorted(paths, key=lambda path: "IXI" in path.name)
     cases = []
     for index, path in enumerate(paths[:PEOPLE]):
@@ -133,7 +127,7 @@ def main() -> None:
     parser.add_argument("--trained_on", type=Path, nargs="+")
     parser.add_argument("--cache", type=Path, help="a file that keeps the results")
     given = parser.parse_args()
-    trained_on = given.trained_on or [given.corpus / "pairs", given.corpus / "unpaired"]
+    trained_on = given.trained_on or [given.corpus / part for part in SCANS]
     known = shipped_rules() | {given.model: fit(given.model, given.corpus, trained_on, given.cache)}
     write_json({name: rounded(each.model_dump()) for name, each in known.items()}, FILE)
     print(f"Wrote {FILE}")

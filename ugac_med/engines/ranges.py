@@ -1,5 +1,6 @@
 """What the trust signals are on the training scans, for later scans to be held against."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -51,10 +52,10 @@ def signals_seen(
 
 
 def of_every_kind(items: Sequence[Item], spacings: Sequence[Sequence[float]]) -> list[Item]:
-    """MOST_SAMPLES of them. Each thickness of slices takes its turn, so a rare protocol shows."""
+    """MOST_SAMPLES of them. Thin and thick slices take turns, so that a rare protocol shows."""
     kinds = defaultdict(list)
     for item, spacing in zip(items, spacings, strict=True):
-        kinds[round(spacing[2], 1)].append(item)
+        kinds[round(math.log2(max(spacing)))].append(item)
     turns = chain.from_iterable(zip_longest(*(_shuffled(own) for own in kinds.values())))
     return list(islice((each for each in turns if each is not None), MOST_SAMPLES))
 
