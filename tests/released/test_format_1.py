@@ -48,7 +48,7 @@ def run_config(*files, **options):
 
 @pytest.mark.parametrize(
     ("model", "then"),
-    [("calibrated", "out"), ("exported/t1_to_t2", "out"), ("shipped", "out_shipped")],
+    [("calibrated", "out"), ("exported/t1_to_t2", "out"), ("shipped-1", "out_shipped")],
 )
 def test_a_model_and_its_calibration_give_the_same_volumes(model, then):
     words = ("translate", f"{PAIRS}/t1", "new", "--no-report")
@@ -131,6 +131,12 @@ def test_an_output_folder_keeps_its_names_and_gives_a_report(out, words, capsys)
     assert Path(out, "report.html").exists()
     assert ugac_med("translate", f"{PAIRS}/t1", out, *words, precision="float32") == 0
     assert outputs() == before
+    assert "2 done (2 by an earlier call)" in capsys.readouterr().out
+
+
+def test_a_folder_of_the_first_shipped_model_goes_on_under_its_new_name(capsys):
+    words = ("translate", f"{PAIRS}/t1", "out_shipped", "--no-report")
+    assert ugac_med(*words, model="shipped-1", precision="float32") == 0
     assert "2 done (2 by an earlier call)" in capsys.readouterr().out
 
 

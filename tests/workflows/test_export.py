@@ -18,7 +18,7 @@ from tests.data.builders import CONFIG, blob, blueprint, preprocessing_blueprint
 from tests.inference.models import echo_model, random_model
 from tests.monai_command import monai_bundle, own_logging
 from tests.runs import CONFIGS, ugac_med, write_heads
-from ugac_med import Translator, UserError
+from ugac_med import Translated, Translator, UserError
 from ugac_med.store.blueprint import build
 from ugac_med.store.calibration import Calibration, Correction
 from ugac_med.store.model_file import SHIPPED, Model
@@ -182,7 +182,7 @@ def test_onnx_names_its_extra(run, tmp_path, monkeypatch, capsys):
 
 def test_an_own_model_gets_its_own_card_and_no_path(bundles):
     card = (bundles / "ct_to_mr" / "docs" / "README.md").read_text()
-    for fact in ("ct to mr", "4321", "mr 17, ct 23", "0.250", "-100 + 500 v", "`grain`"):
+    for fact in ("ct to mr", "4321", "mr 17, ct 23", "0.250", "-100 + 500 v", "`round_trip`"):
         assert fact in card
     for path, content in files_in(bundles).items():
         for private in ("secret_study", str(REPOSITORY), sys.prefix):
@@ -201,6 +201,18 @@ def test_the_shipped_model_keeps_its_card_and_licence_through_copies(tmp_path):
     assert all(line in card for line in original if "](" not in line)
     assert ".md)" not in card
     verify(bundle)
+
+
+def test_a_bundle_of_two_inputs_translates_like_the_model(tmp_path):
+    pairs, direction = write_heads(tmp_path / "pairs", t1=(0,), t2=(0,)), "t1+t2_to_flair"
+    assert ugac_med("export", "shipped", tmp_path) == 0
+    verify(bundle := tmp_path / direction)
+    assert "registered to the t1" in (bundle / "docs" / "README.md").read_text()
+    assert ugac_med("translate", pairs, tmp_path / "out", "--no-report", model=bundle) == 0
+    item = {name: pairs / name / "person0.nii" for name in ("t1", "t2")}
+    made = Translated(("t1", "t2"), direction=direction)(item)["pred"][0]
+    written = nib.load(tmp_path / "out" / "t1" / "person0_translation.nii.gz")
+    np.testing.assert_array_equal(written.dataobj, made)
 
 
 def test_nothing_is_overwritten(run, tmp_path, capsys):
