@@ -28,7 +28,7 @@ FITTED = ("t1_to_t2", "t2_to_t1")  # the others have too few people
 HARMLESS_DB, BAD_DB = 0.5, 2.0
 MOST_FLAGGED, MOST_MISSED = 0.05, 0.1
 CLEAN_WEIGHT = 3  # most scans are undamaged
-RIDGE = 0.3
+RIDGE = 2.0  # weights that are spread over many signals carry over to other kinds of damage
 SCANS = ("pairs", "variants", "unpaired")
 PEOPLE, PARTS = 20, 5  # each person gets one part of the damage
 

@@ -19,6 +19,7 @@ EVEN_MM = 3.0  # over longer steps, a slab changes alike whatever its header say
 THINNEST_MM = 55  # that shows which way a head lies
 TINY = 0.01  # on the model's scale, where tissue is about 1
 COARSE_MM = 5  # noise averages out over this
+GAINS = (0.5, 2.0)  # beyond these, a round trip has failed
 STRIDE = 4  # among the pixels whose σ is taken. The head's mask is made of such blocks
 LEAST_COVERED = 0.9  # of the brain, by a further input, for its contrast to show
 
@@ -45,13 +46,16 @@ def measure(
 
     view = _View(sampled, float(np.linalg.norm(affine[:3, 0])))
     source, translation = view.shrunk(given), view.shrunk(outputs[:, 0])
-    drift = view.blurred(view.shrunk(returned[:, 0]) - source, COARSE_MM)[view.head]
+    again = view.shrunk(returned[:, 0])
+    # A model may rightly undo one gain over the whole scan, or a scalp without fat.
+    gain = _ratio(again[view.brain].mean(), source[view.brain].mean())
+    drift = view.local_mean(again - gain * source, view.brain, COARSE_MM)[view.brain]
     signals = {
         "sigma": typical(GeneralizedGaussian(outputs[:, 1], outputs[:, 2]).sigma),
         "relative_sigma": _relative_sigma(outputs, inside),
         "return_sigma": _relative_sigma(returned, inside),
-        "round_trip": typical((returned[:, 0] - given).abs()),
-        "drift": _ratio(np.sqrt(np.mean(drift**2)), source[view.head].mean()),
+        "round_trip": typical((returned[:, 0] - given * np.clip(gain, *GAINS)).abs()),
+        "drift": _ratio(np.sqrt(np.mean(drift**2)), again[view.brain].mean()),
         "height_mm": sampled.height_mm,
         "length_mm": sampled.length_mm,
         "air": _air(given),
