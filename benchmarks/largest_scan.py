@@ -23,6 +23,7 @@ from ugac_med.io.checks import MAX_VOXELS
 SIDE = 256
 COMMANDS = {  # with the number of people: a batch holds three scans at once
     "translate": ("translate in/t1 out --epistemic 2", 4),
+    "two-inputs": ("translate in out --direction t1+t2_to_flair --epistemic 2", 4),
     "train": ("train --dataset_dir in --output_dir out --max_steps 8", 2),
     "evaluate": ("evaluate in out", 1),
     "calibrate": ("calibrate in --output_dir out", 3),
