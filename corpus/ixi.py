@@ -56,7 +56,7 @@ def _longest_run(depths: set[int]) -> list[int]:
 
 
 def _read(slices: Slices, depths: list[int]) -> np.ndarray:
-    files = {}
+    files: dict[int, bytes] = {}
     for clone in {slices[z][0] for z in depths}:
         own = [z for z in depths if slices[z][0] is clone]
         files.update(zip(own, clone.read(*(slices[z][1] for z in own)), strict=True))
