@@ -15,7 +15,7 @@ from ugac_med.compute.hardware import Hardware
 from ugac_med.inferers.fusion import FusedConvolution, for_inference
 from ugac_med.inferers.runner import Runner
 from ugac_med.inferers.slices import BLANK_SIDE, SliceInferer
-from ugac_med.store.model_file import SHIPPED, Model
+from ugac_med.store.model_file import Model, locate
 
 CPU = Hardware.choose("cpu", "float32")
 
@@ -82,11 +82,11 @@ def test_with_no_air_level_the_network_sees_every_voxel():
     assert not torch.equal(infer(SliceInferer(), slices, Echo(), CPU)[:, 0], slices)
 
 
-def test_skipping_air_leaves_the_shipped_models_head_as_it_is():
+def test_skipping_air_leaves_the_first_models_head_as_it_is():
     head = preprocessing().prepare(simulated(0, "t1")).slices[8:11]
     slices, network = (
         functional.pad(head, (37, 30, 21, 44)),
-        Model.load(SHIPPED).network("t1_to_t2"),
+        Model.load(locate("shipped-1")).network("t1_to_t2"),
     )
     skipped, whole = (
         infer(SliceInferer(air_level=level), slices, network, CPU) for level in (0.1, 0)
