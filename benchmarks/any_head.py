@@ -26,7 +26,7 @@ def false_lesions_ml(
 ) -> float:
     """Bright spots where the real T2 has normal tissue, at least 2 mm from anything bright."""
     head = head_mask(real)
-    real = real / white_matter_level(real, head, spacing)
+    real = real / white_matter_level(real, head, np.diag([*spacing, 1]))
     normal = brain & (real > 0.7) & (real < NORMAL)
     normal &= ndimage.distance_transform_edt(real < LESION, spacing) > 2
     spots, _ = ndimage.label(normal & (made > LESION * np.median(made[normal] / real[normal])))

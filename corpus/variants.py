@@ -74,5 +74,5 @@ def thick(scans: Scans, axis: int, count: int) -> Scans:
 
 
 def _scaled(scan: Volume) -> Volume:
-    white = white_matter_level(scan.voxels, head_mask(scan.voxels), scan.spacing)
+    white = white_matter_level(scan.voxels, head_mask(scan.voxels), scan.affine)
     return replace(scan, voxels=scan.voxels / white)

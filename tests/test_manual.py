@@ -80,7 +80,7 @@ def test_every_command_and_option_is_in_the_manual(capsys):
 
 def test_every_public_name_is_in_the_manual():
     for name in package.__all__:
-        assert f"`{getattr(package, name).__name__}`" in page("python-api.md")
+        assert re.search(rf"`{getattr(package, name).__name__}[`(]", page("python-api.md"))
 
 
 def test_the_architecture_names_every_package_and_no_missing_file():

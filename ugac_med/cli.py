@@ -104,7 +104,7 @@ def _parser() -> _Parser:
     add("--model", metavar="RUN", help=f"start from {MODEL} (default: random weights)")
     add("--label_maps", metavar="DIR", help="also learn from scans simulated from these")
     add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
-    add("--recipe", help="anchored (default), adapt (with --model), ugac or cyclegan")
+    add("--recipe", help="anchored, adapt, paired (by default as the data suit), ugac or cyclegan")
     add("--max_steps", metavar="N", help="optimiser steps in all")
     add("--max_minutes", metavar="M", help="wall-clock budget, preparation included")
     add("--seed")

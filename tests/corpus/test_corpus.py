@@ -20,7 +20,8 @@ from ugac_med.errors import UserError
 KEPT_OUT = ("070", "288", "292", "300", "318", "451", "519", "626")
 KEPT_OUT += ("017", "175", "227", "293", "342", "523", "537")
 UNREADABLE = b"must not be opened"
-NIFTI = gzip.compress(nib.Nifti1Image(np.ones((4, 4, 4), np.uint8), np.eye(4)).to_bytes())
+RAMP = np.arange(4096, dtype=np.int16).reshape(16, 16, 16)
+NIFTI = gzip.compress(nib.Nifti1Image(RAMP, np.eye(4)).to_bytes())
 TRUE = np.full((6, 48, 40), 100.0)  # (Z, Y, X)
 TRUE[:, 40:] = 60
 TRUE[:, :8, :8] = np.array([130, 200, 150, 260, 180, 140])[:, None, None]

@@ -34,6 +34,15 @@ def test_white_matter_is_1_with_or_without_the_neck_and_the_skull(tissues, contr
         assert np.median(white) == pytest.approx(1, abs=0.05)
 
 
+def test_an_even_neck_is_not_taken_for_white_matter(tissues):
+    scan, labels = clean_scans(tissues, ["t1"])["t1"], tissues.T
+    neck = np.zeros((*labels.shape[:2], 60), np.float32)
+    neck[30:-30, 40:-40] = 0.6
+    prepared = PREPARE.prepare(replace(scan, voxels=np.dstack([neck, scan.voxels])))
+    white = prepared.volume.voxels[..., 60:][labels == T.WHITE]
+    assert np.median(white) == pytest.approx(1, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("spacing", "thickness"),
     [((5, 1, 1), 5), ((1, 5, 1), 5), ((1, 1, 5), 5), ((1.2, 1, 1.1), 1.1), ((2, 1, 1), 1)],

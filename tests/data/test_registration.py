@@ -48,10 +48,12 @@ def head_with(slices):
 def moved(original, transform):
     """The head as `transform` would bring it back: on the same grid, with air where it left."""
     slices, mask = (
-        np.nan_to_num(warp(replace(original, slices=values), original, transform.GetInverse()))
+        np.nan_to_num(
+            warp(replace(original, voxels=values[None]), original, transform.GetInverse())
+        )
         for values in (original.slices, original.mask)
     )
-    return replace(original, slices=slices, mask=mask > 0.5, centres=np.argwhere(mask > 0.5))
+    return replace(original, voxels=slices[None], mask=mask > 0.5, centres=np.argwhere(mask > 0.5))
 
 
 def points_in(one):
@@ -106,7 +108,7 @@ def test_the_seed_decides_the_result_even_in_parallel():
 
 def test_a_partial_scan_finds_its_height_and_is_nan_where_it_does_not_reach():
     fixed, whole = head("t1"), head("t2")
-    top = replace(whole, slices=whole.slices[9:], mask=whole.mask[9:])
+    top = replace(whole, voxels=whole.voxels[:, 9:], mask=whole.mask[9:])
     top = replace(top, centres=np.argwhere(top.mask))
     warped = warp(top, fixed, register_affine(fixed, top, seed=0)).astype(np.float32)
     assert np.isnan(warped[:8]).all()
@@ -134,7 +136,9 @@ def test_demons_follow_a_bend_that_the_affine_leaves_and_give_its_inverse():
     z, y, x = np.indices(originals[0].slices.shape)
     bend = [z, y, x + 2 + 2.5 * np.sin(y / 14)]
     bent = [
-        replace(one, slices=ndimage.map_coordinates(one.slices.astype(np.float32), bend, order=1))
+        replace(
+            one, voxels=ndimage.map_coordinates(one.slices.astype(np.float32), bend, order=1)[None]
+        )
         for one in originals
     ]
     fixed, moving = ([as_image(h.slices, h.spacing) for h in pair] for pair in (originals, bent))

@@ -22,6 +22,7 @@ from ugac_med.engines.selection import Selection
 from ugac_med.io.nifti import to_image
 from ugac_med.store.exported import sha256_of
 from ugac_med.store.model_file import Model, digest_of, locate
+from ugac_med.transforms.head import head_mask
 
 ADAPTING = {key: value for key, value in SMALL.items() if not key.startswith("generator")}
 MOTION = from_matvec(Rotation.from_euler("z", 6, degrees=True).as_matrix(), (4, -3, 1))
@@ -76,7 +77,7 @@ def test_two_people_under_one_name_are_refused_by_name(train, pairs, tmp_path, c
     mixed = shutil.copytree(pairs, tmp_path / "mixed")
     other = simulate_head(9, "t2")  # simulated people are too alike, so it gets other folds
     folds = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=other.voxels.shape), 3)
-    other = other.with_voxels((other.voxels > 100) * np.where(folds > 0, 600, 250))
+    other = other.with_voxels(head_mask(other.voxels) * np.where(folds > 0, 600, 250))
     nib.save(to_image(other), mixed / "t2" / "person2.nii")
     assert train(pairs_dir=mixed, hold_out=0, max_steps=1) == 2
     (line,) = capsys.readouterr().err.strip().splitlines()[-1:]
@@ -116,7 +117,12 @@ def test_adapting_says_whether_it_helped_and_records_its_descent(train, pairs, t
 
 
 def test_weights_that_are_worse_than_the_start_are_not_kept(train, pairs, tmp_path, caplog):
-    away = {"losses::3::weight": 0, "recipes::adapt::level": 0, "recipes::adapt::cycle": 0}
+    away = {
+        "recipe": "adapt",
+        "losses::3::weight": 0,
+        "recipes::adapt::level": 0,
+        "recipes::adapt::cycle": 0,
+    }
     away |= {"recipes::adapt::learning_rate": 0.02, "recipes::adapt::cycle_from": 0}
     assert train(model="shipped-1", pairs_dir=pairs, max_steps=10, **away) == 0
     assert "t1_to_t2: adapting made it worse" in caplog.text
@@ -124,9 +130,10 @@ def test_weights_that_are_worse_than_the_start_are_not_kept(train, pairs, tmp_pa
     assert digest_of(kept.weights["t1_to_t2"]) == digest_of(start.weights["t1_to_t2"])
 
 
-def test_more_accurate_weights_that_erase_a_lesion_are_not_chosen():
+@pytest.mark.parametrize("at_first", [0.9, 1.3])
+def test_more_accurate_weights_that_erase_a_lesion_are_not_chosen(at_first):
     selection, model = Selection({}), Model.load(locate("shipped-1"))
-    for step, (psnr, lesion) in enumerate([(16, 0.9), (17, 0.8), (19, 0.3)]):
+    for step, (psnr, lesion) in enumerate([(16, at_first), (17, 0.85), (19, 0.3)]):
         selection.offer(model, {"t1_to_t2": {"psnr": psnr, "lesion": lesion}}, step)
     assert selection.verdict({}, people=1)["t1_to_t2"]["step"] == 1
 

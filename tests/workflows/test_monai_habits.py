@@ -140,7 +140,7 @@ def test_torchscript_needs_no_tracing(exported, tmp_path):
         str(configs / "inference.json"),
     )
     loaded = monai.bundle.load(exported.name, bundle_dir=exported.parent, device="cpu").eval()
-    for size in ((1, 1, 64, 64), (2, 1, 37, 50)):
+    for size in ((1, 3, 64, 64), (2, 3, 37, 50)):
         slices = torch.rand(size)
         torch.testing.assert_close(torch.jit.load(file)(slices), loaded(slices))
 

@@ -246,12 +246,9 @@ def test_tiles_leave_no_seam():
 @pytest.mark.parametrize("name", ["train", "inference"])
 def test_both_bundles_have_the_same_options(name):
     scans, pictures = (json.loads((f / f"{name}.json").read_text()) for f in (CONFIGS, PICTURES))
-    assert scans.keys() - pictures.keys() <= {
-        "data_spec",
-        "domains",
-        "registration",
-        "sharpness_loss",
-    }
+    of_heads = {"data_spec", "domains", "registration", "sharpness_loss", "most_inputs"}
+    of_targets = {"pairs_dir", "hold_out", "targets", "label_maps", "simulation", "lesions"}
+    assert scans.keys() - pictures.keys() <= of_heads | of_targets
 
 
 def test_monai_runs_the_papers_set_up_on_pictures(scenes, tracking_uri, tmp_path, monkeypatch):
@@ -273,5 +270,5 @@ def test_the_papers_set_up_trains_on_scans(heads, tracking_uri, tmp_path):
     options = {"dataset_dir": heads, "output_dir": tmp_path, "tracking_uri": tracking_uri}
     assert ugac_med("train", config_file=PAPER, max_steps=3, **options, **SMALL) == 0
     model = Model.load(tmp_path / "model.pt")
-    assert (model.training["recipe"], len(model.network("a_to_b").backbone)) == ("ugac", 2)
+    assert (model.training["recipe"], len(model.network("t1_to_t2").backbone)) == ("ugac", 2)
     assert Bundle.shipped("train", {}, [PAPER])["patches"].count == 2

@@ -15,7 +15,8 @@ from pydantic import (
 
 from ugac_med.errors import UserError
 
-LOSSES = ("cycle", "adversarial", "anchor", "level", "error", "structure", "sharpness")
+OF_TARGETS = ("anchor", "level", "error", "sharpness", "squared", "similarity")
+LOSSES = ("cycle", "adversarial", "structure", *OF_TARGETS)
 Progress = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -50,6 +51,8 @@ class Recipe(BaseModel):
     error: NonNegativeFloat = 0
     structure: NonNegativeFloat = 0
     sharpness: NonNegativeFloat = 0
+    squared: NonNegativeFloat = 0
+    similarity: NonNegativeFloat = 0
     cycle_noise: NonNegativeFloat = 0
     cycle_from: Progress = 0
     opening_steps: PositiveInt = 3600
@@ -78,7 +81,7 @@ class Recipe(BaseModel):
 
     @model_validator(mode="after")
     def _check_anchors(self) -> Self:
-        has_targets = self.anchor or self.level or self.error or self.sharpness
+        has_targets = any(map(self.weight_of, OF_TARGETS))
         if self.cycle_from and not has_targets:
             raise ValueError("with cycle_from, a loss on the targets must teach until then")
         if self.anchored and list(self.registrations) != sorted({0, *self.registrations}):

@@ -107,7 +107,7 @@ class Selection:
 
 
 def _loses_lesion(scores: Mapping[str, float], start: Mapping[str, float]) -> bool:
-    before = start.get("lesion", 0)
+    before = min(start.get("lesion", 0), 1)  # an exaggeration need not be kept
     return before > NOTICEABLE_LESION and scores["lesion"] < LEAST_LESION * before
 
 

@@ -56,11 +56,7 @@ class Translator:
         network: nn.Module | None = None,
     ) -> None:
         """`network` runs instead of the model's own generator. It is copied, and left as it is."""
-        if model.for_pictures != self.for_pictures:
-            asked = "scans" if model.for_pictures else "pictures"
-            raise UserError(
-                f"The model was trained on {model.medium}, but this needs one for {asked}."
-            )
+        self._check_medium(model)
         stored = model.stored_as(direction)
         self.direction, (self.sources, self.target) = direction, Direction.parse(direction)
         self.source = self.sources[0]
@@ -106,6 +102,7 @@ class Translator:
             Hardware.choose(device, precision),
             Trained(model, direction, trust_classes),
         )
+        cls._check_medium(trained.model)
         correction = trained.correction if calibrated else None
         parts = (hardware, inferer, trained.identity, correction, epistemic)
         return cls(trained.model, trained.direction, *parts)
@@ -218,6 +215,14 @@ class Translator:
         there = self._there.leg(float(np.linalg.norm(affine[:3, 2])), *voxels.split(1)[1:])
         translated = None if outputs is None else outputs.transpose(0, 1)
         return measure(voxels, affine, there, self._back.leg(), translated)
+
+    @classmethod
+    def _check_medium(cls, model: Model) -> None:
+        if model.for_pictures != cls.for_pictures:
+            asked = "scans" if model.for_pictures else "pictures"
+            raise UserError(
+                f"The model was trained on {model.medium}, but this needs one for {asked}."
+            )
 
     def _check_count(self, others: Sequence[object]) -> None:
         if 1 + len(others) != len(self.sources):

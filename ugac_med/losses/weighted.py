@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
 from torch import Tensor
 
-OF_TARGETS = ("target", "weight", "error_weight")
 Input = Literal[
     "source",
     "translation",

@@ -17,7 +17,7 @@ from ugac_med.simulation.lesions import Lesions
 from ugac_med.simulation.palette import LEVELS, kept_by_stripping, with_lesions
 from ugac_med.simulation.settings import check_range, check_shares
 from ugac_med.simulation.texture import CODES, mixtures
-from ugac_med.simulation.tissues import CONTRASTS, LESION, canonical_signal, members, random_signal
+from ugac_med.simulation.tissues import CONTRASTS, LESION, members, random_signal, target_signal
 
 THINNEST_MM = 1.0
 BRAIN_SHARE = 0.4  # of the healthy patches lie on the brain, and the others anywhere on the head
@@ -50,6 +50,7 @@ class SimulatedHeads:
         upright_share: float = 0.0,
         shading: float = 0.2,
         noise: float = 0.1,
+        lesion_power: Sequence[float] = (),
     ) -> None:
         check_shares(
             lesion_share=lesion_share,
@@ -65,7 +66,7 @@ class SimulatedHeads:
         check_range("thickest_mm", thickest_mm, THINNEST_MM, 10)
         self.label_maps, self.generated_heads = label_maps, int(generated_heads)
         self.lesion_share, self.tumour_share = lesion_share, tumour_share
-        self.lesion_weight = lesion_weight
+        self.lesion_weight, self.lesion_power = lesion_weight, lesion_power
         self.stripped_share, self.upright_share = stripped_share, upright_share
         self.thick_share, self.thickest_mm = thick_share, thickest_mm
         self.shading, self.noise = shading, noise
@@ -166,7 +167,7 @@ class SimulatedHeads:
         """(N, B · LEVELS · codes) for the inputs, and for the targets and then the lesion."""
         count, device = len(heads), self._device
         chosen = constant(tuple(map(CONTRASTS.index, contrasts)), device, torch.long)
-        canonical = canonical_signal(device)[chosen].expand(count, -1, -1)
+        canonical = target_signal(count, self.lesion_power, device)[:, chosen]
         signal = torch.cat([random_signal(count, device)[:, chosen], canonical], 1)
         kept = kept_by_stripping(stripped, chance(0.3, count, device=device))
         values = (signal @ self._mixtures.T).clamp_min(0) * kept[:, None]

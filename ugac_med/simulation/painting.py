@@ -11,7 +11,7 @@ from torch.nn import functional
 from ugac_med.simulation.fields import chance, constant, pixel_positions, smooth_planes
 from ugac_med.simulation.lesions import Lesions
 from ugac_med.simulation.settings import check_shares
-from ugac_med.simulation.tissues import CONTRASTS, T, canonical_signal, random_signal
+from ugac_med.simulation.tissues import CONTRASTS, T, canonical_signal, random_signal, target_signal
 
 ABSENT = -1
 # In multiples of the head's mean: the darkest grey or white matter, their typical mean, and the
@@ -40,9 +40,11 @@ class PaintedPatches(NamedTuple):
 class PaintedLesions:
     """Paints a lesion into a `share` of the patches. A `tumour_share` of them are tumours."""
 
-    def __init__(self, share: float = 0.5, tumour_share: float = 0.6) -> None:
+    def __init__(
+        self, share: float = 0.5, tumour_share: float = 0.6, lesion_power: Sequence[float] = ()
+    ) -> None:
         check_shares(share=share, tumour_share=tumour_share)
-        self.share, self.tumour_share = share, tumour_share
+        self.share, self.tumour_share, self.lesion_power = share, tumour_share, lesion_power
 
     def prepare(
         self,
@@ -106,7 +108,8 @@ class PaintedLesions:
 
         rows = torch.arange(count, device=device)[:, None]
         for_inputs = random_signal(count, device)[rows, kinds[:, :sources]]
-        signal = torch.cat([for_inputs, canonical_signal(device)[kinds[:, sources:]]], 1)
+        for_targets = target_signal(count, self.lesion_power, device)[rows, kinds[:, sources:]]
+        signal = torch.cat([for_inputs, for_targets], 1)
         # A brain is about half grey matter, so the two lie one deviation either side of its mean.
         to_grey = (canonical_signal(device)[:, T.CORTEX] - 1).sign()[kinds][..., None, None]
         to_grey = to_grey * brain.deviations

@@ -1,5 +1,6 @@
 """The tissues, and how bright each is in each contrast."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import torch
@@ -100,6 +101,19 @@ def members(tissues: tuple[Tissue, ...], device: torch.device) -> Tensor:
 def canonical_signal(device: torch.device) -> Tensor:
     """(contrasts, tissues)."""
     return _table(device)[: len(CONTRASTS)]
+
+
+def target_signal(count: int, lesion_power: Sequence[float], device: torch.device) -> Tensor:
+    """(count, contrasts, tissues). No input tells how bright a lesion is, so α must learn that.
+
+    Oedema and tumour are raised to a random power within `lesion_power`, if that is given.
+    """
+    signal = canonical_signal(device).expand(count, -1, -1)
+    if not lesion_power:
+        return signal
+    least, most = lesion_power
+    powers = uniform(least, most, count, len(CONTRASTS), 1, device=device)
+    return signal.lerp(signal**powers, members((T.OEDEMA, T.TUMOUR), device))
 
 
 def random_signal(count: int, device: torch.device) -> Tensor:

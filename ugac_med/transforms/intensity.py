@@ -64,8 +64,7 @@ class ScaleIntensity(Transform):
         brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
         mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
         if self.by_white_matter:
-            spacing = np.linalg.norm(image.affine[:3, :3].numpy(), axis=0)
             # A scan with nothing deep, such as the crown alone, has only its mean to go by.
-            if white := white_matter_level(voxels, head, spacing):
+            if white := white_matter_level(voxels, head, image.affine.numpy()):
                 mean = white - air
         return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]
