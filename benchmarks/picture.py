@@ -41,7 +41,7 @@ def main() -> None:
         "uncertainty σ": (made["uncertainty"], "magma", 1.2),
         "true T2": (scans["t2"], "gray", 3.8),
     }
-    figure = Figure(figsize=(9, 2.9), facecolor="black", layout="constrained")
+    figure = Figure(figsize=(9, 3.2), facecolor="black", layout="constrained")
     depth = tumour.sum((0, 1)).argmax()
     for axes, (title, (volume, colours, top)) in zip(
         figure.subplots(1, 4), panels.items(), strict=True

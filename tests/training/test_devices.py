@@ -68,6 +68,7 @@ def test_the_calls_do_not_grow_with_the_patches_and_the_backbone_runs_once_a_leg
     counts, passes = [], []
     for patches in (2, 9):
         learner, feed = learner_and_feed(tmp_path, **{"patches::count": patches})
+        learner.step(feed.draw(), opened=True)  # the first makes constants, unless another test did
         learner.generators[0].backbone.register_forward_hook(
             lambda *made: passes.append(len(made[2]))
         )

@@ -117,14 +117,10 @@ def test_adapting_says_whether_it_helped_and_records_its_descent(train, pairs, t
 
 
 def test_weights_that_are_worse_than_the_start_are_not_kept(train, pairs, tmp_path, caplog):
-    away = {
-        "recipe": "adapt",
-        "losses::3::weight": 0,
-        "recipes::adapt::level": 0,
-        "recipes::adapt::cycle": 0,
-    }
-    away |= {"recipes::adapt::learning_rate": 0.02, "recipes::adapt::cycle_from": 0}
-    assert train(model="shipped-1", pairs_dir=pairs, max_steps=10, **away) == 0
+    copying = {"name": "copy", "loss": {"_target_": "torch.nn.L1Loss"}, "weight": 100}
+    away = {"losses::8": json.dumps(copying | {"inputs": ["translation", "source"]})}
+    away |= {"recipes::paired::learning_rate": 0.005}
+    assert train(model="shipped-1", pairs_dir=pairs, max_steps=30, **away) == 0
     assert "t1_to_t2: adapting made it worse" in caplog.text
     kept, start = (Model.load(locate(each)) for each in (tmp_path / "run", "shipped-1"))
     assert digest_of(kept.weights["t1_to_t2"]) == digest_of(start.weights["t1_to_t2"])
