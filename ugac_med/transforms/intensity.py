@@ -63,8 +63,8 @@ class ScaleIntensity(Transform):
         # One corrupt voxel could outweigh all the others.
         brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
         mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
-        if self.by_white_matter:
-            # A scan with nothing deep, such as the crown alone, has only its mean to go by.
-            if white := white_matter_level(voxels, head, image.affine.numpy()):
-                mean = white - air
+        affine = image.affine.numpy()
+        # A scan with nothing deep, such as the crown alone, has only its mean to go by.
+        if self.by_white_matter and (white := white_matter_level(voxels, head, affine)):
+            mean = white - air
         return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]
