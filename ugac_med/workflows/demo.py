@@ -11,7 +11,7 @@ from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
 from ugac_med.workflows.translate import translate
 
-STEPS = 1000
+STEPS = 600
 UNSEEN_HEADS = (101, 102, 103)
 
 
