@@ -139,11 +139,11 @@ class Run:
 
     def review(self, progress: float) -> Scores:
         """The training ends with one of these, so each tells the budget how long they take."""
-        started, model, state = time.monotonic(), self._model(), self.checkpoint
         if not self.monitor:
             return {}
         if progress < 1 and self._reviewing > REVIEW_SHARE * progress * self.budget.seconds:
             return {}
+        started, model, state = time.monotonic(), self._model(), self.checkpoint
         self.save()  # with many validation pairs, a review outlasts the time between checkpoints
         self.monitor.picture(model, state.step, judge=progress >= JUDGE_FROM)
         scores = self.monitor.score(model, state.step)
