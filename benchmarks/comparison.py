@@ -1,74 +1,59 @@
-"""Train every recipe for the same steps on several seeds, and score each against real pairs.
+"""Train the recipes for the same steps on several seeds, and score each against real pairs.
 
-python -m benchmarks.comparison SCANS PAIRS OUT [--steps N] [--seeds N] [--config_file OVERLAY]
+python -m benchmarks.comparison SCANS PAIRS OUT [--steps N] [--scans_each N] [--variants NAME...]
 
 The same command again resumes. `ugac-med evaluate` takes the runs in OUT for a full report.
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
-from statistics import fmean
 
+from benchmarks.seeds import means, stored, table
+from benchmarks.verdict_cases import SLICE_STEP_MM, every
 from ugac_med import Translator
 from ugac_med.errors import one_line_errors
 from ugac_med.evaluation.measure import Scores, measure, measure_floors
-from ugac_med.evaluation.pairs import Pair
-from ugac_med.evaluation.perturbations import PERTURBATIONS
+from ugac_med.evaluation.pairs import Pair, on_grid_of
+from ugac_med.evaluation.perturbations import PAPER_NOISE, PERTURBATIONS
 from ugac_med.evaluation.subjects import find_subjects
-from ugac_med.io.json_file import write_json
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
 
+# One affine round of registrations and one deformable, however short the training.
+TWO_ROUNDS = {
+    "recipes::anchored::registrations": [0, 0.3],
+    "recipes::anchored::steps_between_registrations": 1,
+}
 VARIANTS = {
     "cyclegan": {"recipe": "cyclegan"},
     "ugac": {"recipe": "ugac"},
-    "anchored_l1": {"recipe": "anchored", "recipes::anchored::uncertainty": False},
-    "anchored": {"recipe": "anchored"},
+    "anchored": TWO_ROUNDS,
+    "no_cycle": TWO_ROUNDS | {"recipes::anchored::cycle": 0},
+    "no_simulation": TWO_ROUNDS | {"targets::simulation::share": 0},
 }
-NOISE = PERTURBATIONS["gaussian"]
-NOISY_PSNR = f"psnr at noise {NOISE.levels[0]}"
-COLUMNS = (
-    "psnr",
-    "ssim",
-    "detail",
-    "rho",
-    "cover90",
-    "amse_gaussian",
-    "assim_gaussian",
-    NOISY_PSNR,
-)
+ACCURACY = ("psnr", "ssim", "detail", "rho", "cover90")
+STABILITY = tuple(f"{area}_{kind}" for area in ("amse", "assim") for kind in PAPER_NOISE)
+
+
+def read_pairs(folder: Path) -> list[Pair]:
+    """One slice in every SLICE_STEP_MM stands for a scan, as these networks see no context."""
+    subjects, left_out = find_subjects(folder, "t1", "t2")
+    print(*left_out, sep="\n")
+    pairs = []
+    for subject in subjects:
+        source = subject.source.read()
+        both = (source, on_grid_of(source, subject.target.read()))
+        pairs.append(Pair.of(*(every(scan, SLICE_STEP_MM)[0] for scan in both)))
+    return pairs
 
 
 def score(run: Path, pairs: list[Pair]) -> Scores:
-    translator = Translator.load(run)
-    rows = []
-    for pair in pairs:
-        measured = measure(pair, lambda scan: translator.translate_volume(scan).volumes, [NOISE])
-        noisy = measured.robustness[NOISE.name][NOISE.levels[0]]
-        rows.append(measured.scores | {NOISY_PSNR: noisy["psnr"]})
-    return means(rows)
-
-
-def means(rows: list[Scores]) -> Scores:
-    return {key: fmean(row[key] for row in rows) for key in rows[0]}
-
-
-def table(results: dict[str, list[Scores]]) -> str:
-    """In Markdown: the mean over the seeds, ± half their range."""
-
-    def cell(rows: list[Scores], key: str) -> str:
-        if key not in rows[0]:
-            return ""
-        values = [row[key] for row in rows]
-        digits = 2 if "psnr" in key else 4 if "amse" in key else 3
-        spread = f" ± {(max(values) - min(values)) / 2:.{digits}f}" if len(rows) > 1 else ""
-        return f"{fmean(values):.{digits}f}{spread}"
-
-    lines = [["", *COLUMNS], ["---"] * (1 + len(COLUMNS))]
-    lines += [[name, *(cell(rows, key) for key in COLUMNS)] for name, rows in results.items()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    translate, noises = (
+        Translator.load(run).translate_volume,
+        [*map(PERTURBATIONS.get, PAPER_NOISE)],
+    )
+    return means([measure(p, lambda scan: translate(scan).volumes, noises).scores for p in pairs])
 
 
 def main() -> None:
@@ -77,29 +62,27 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--scans_each", type=int, help="of each contrast (default: all)")
+    parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--config_file", type=Path, action="append", default=[])
-    arguments = parser.parse_args()
-    subjects, left_out = find_subjects(arguments.pairs, "t1", "t2")
-    print(*left_out, sep="\n")
-    pairs = [Pair.of(subject.source.read(), subject.target.read()) for subject in subjects]
+    given = parser.parse_args()
+    pairs = read_pairs(given.pairs)
     floors = list(map(measure_floors, pairs))
     results = {name: [means([floor[name].scores for floor in floors])] for name in floors[0]}
-    names = [subject.name for subject in subjects]
-
-    for seed in range(arguments.seeds):
-        for name, overrides in VARIANTS.items():
-            run = arguments.out / f"{name}-seed{seed}"
-            options = {"dataset_dir": arguments.scans, "output_dir": run, "seed": seed}
-            options |= {"max_steps": arguments.steps, "reviews": 1}
-            train(
-                Bundle.shipped("train", options, arguments.config_file, overrides), time.monotonic()
-            )
-            stored = run / "scores.json"
-            if not stored.exists() or json.loads(stored.read_bytes())["subjects"] != names:
-                write_json({"subjects": names, "scores": score(run, pairs)}, stored)
-            results.setdefault(name, []).append(json.loads(stored.read_bytes())["scores"])
-    write_json(results, arguments.out / "comparison.json")
-    print(table(results))
+    for seed in range(given.seeds):
+        for name in given.variants:
+            run = given.out / f"{name}-seed{seed}"
+            options = {"dataset_dir": given.scans, "output_dir": run, "seed": seed}
+            options |= {"max_steps": given.steps, "reviews": 1}
+            bundle = Bundle.shipped("train", options, given.config_file, VARIANTS[name])
+            for found in bundle["train::dataset"].sources.training.values():
+                found[:] = found[:: len(found) // (given.scans_each or len(found))][
+                    : given.scans_each
+                ]
+            train(bundle, time.monotonic())
+            results.setdefault(name, []).append(stored(run, score, pairs))
+            print(run.name, results[name][-1], flush=True)
+    print(table(results, ACCURACY), table(results, STABILITY), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -63,7 +63,6 @@ def _sclerosis(clones: Clones) -> Files:
     stem = "cross_sectional/MNI/patient07"
     scans = {name: _file(clone, f"{stem}/{name.upper()}_N4.*") for name in SCLEROSIS_FILES}
     yield from _session("mscross07", scans)
-    yield "lesion_masks/mscross07", _file(clone, f"{stem}/GOLD_STANDARD.*")
 
 
 def _atlas(clones: Clones) -> Files:
@@ -102,6 +101,9 @@ def _variants(pairs: Path) -> Files:
         for kind, variant in variants.of(session, number, scans).items():
             for contrast, volume in variant.items():
                 yield f"variants/{contrast}/{session}_{kind}", _packed(to_image(volume))
+        if session.startswith("mslong") and scans.keys() >= {"t1", "t2"}:
+            yield f"dim_fat/t1/{session}", _packed(to_image(variants.with_dim_fat(scans["t1"])))
+            yield f"dim_fat/t2/{session}", paths["t2"].read_bytes()
 
 
 def _session(name: str, scans: Mapping[str, bytes]) -> Files:

@@ -19,6 +19,7 @@ BRAIN_LEVELS = {"t1": (0.55, 1.4), "t2": (0.65, 2.2), "flair": (0.65, 2.4)}  # o
 PLANES = ("sagittal", "coronal", "axial")
 BRIDGE_MM = 3.0  # an erosion by this parts the brain from the scalp
 SULCUS_MM = 9.0  # a closing by this takes in the fluid between the gyri
+FAT_FROM, FAT_SLOPE = 1.15, 0.2  # of white matter: a spin echo's 2.6 becomes a gradient echo's 1.4
 
 
 def of(session: str, number: int, scans: Scans) -> dict[str, Scans]:
@@ -71,6 +72,12 @@ def thick(scans: Scans, axis: int, count: int) -> Scans:
         return Volume(np.moveaxis(means, 0, axis), affine)
 
     return {name: averaged(scan) for name, scan in scans.items()}
+
+
+def with_dim_fat(t1: Volume) -> Volume:
+    """No T2 tells how bright a T1 will show fat, so a model should give one look for all."""
+    voxels = _scaled(t1).voxels
+    return replace(t1, voxels=np.minimum(voxels, FAT_FROM + FAT_SLOPE * (voxels - FAT_FROM)))
 
 
 def _scaled(scan: Volume) -> Volume:

@@ -21,6 +21,7 @@ SMALL = {
     "registration::spacing_mm": "[4.0]",
     "registration::iterations": "[4]",
     "reviews": 1,
+    "targets::simulation::share": 0,
 }
 
 

@@ -120,6 +120,7 @@ def _parser() -> _Parser:
     add("--model", dest="models", metavar="RUN", action="append", help="repeat it to compare")
     add("--direction", help=DIRECTION)
     add("--keep_maps", action="store_true", help="keep the registered real scan and the errors")
+    add("--side_by_side", action="store_true", help="pictures: each file holds a true pair")
     add("--no-robustness", dest="robustness", action="store_false", help="skip the perturbations")
     add("--seed", type=int)
     add("--device", help="auto (default), cpu or cuda")

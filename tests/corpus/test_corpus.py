@@ -81,7 +81,7 @@ def clones(tmp_path_factory):
         | {
             f"cross_sectional/MNI/patient{n:02}/{name}_N4.nii.gz": NIFTI if n == 7 else UNREADABLE
             for n in (7, 19, 26)
-            for name in ("T1", "T2", "FLAIR", "GOLD_STANDARD")
+            for name in ("T1", "T2", "FLAIR")
         },
         sources.LABEL_MAPS: {"data/training_label_maps/training_seg_01.nii.gz": NIFTI},
         sources.ATLAS: {f"inst/extdata/{name}.nii.gz": NIFTI for name in ("spgr", "late")},
@@ -104,6 +104,7 @@ def built(clones, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", ["corpus", str(clones), str(out)])
         patch.setattr(variants, "of", lambda session, number, scans: {"copy": scans})  # no heads
+        patch.setattr(variants, "with_dim_fat", lambda scan: scan)
         runpy.run_module("corpus")
     return out
 

@@ -8,6 +8,13 @@ from ugac_med.simulation.volumes import clean_scans
 from ugac_med.volume import Volume
 
 
+def test_fat_is_dimmed_and_the_brain_left_alone():
+    tissues = generate_head(0).T[::2, ::2, ::2]
+    levels = np.where(tissues == T.FAT, 260, 100 * (tissues != T.AIR)).astype(np.float32)
+    dimmed = variants.with_dim_fat(Volume(levels, np.diag([2.0, 2, 2, 1]))).voxels
+    assert np.unique(dimmed) == pytest.approx([0, 1, 1.44])
+
+
 def test_stripping_keeps_the_brain_and_takes_the_scalp():
     tissues = generate_head(0)
     scans = clean_scans(tissues, ["t1", "t2"])

@@ -30,3 +30,9 @@ def test_a_blank_domain_gives_its_one_colour():
     there, back = match_colours(neighbourhoods(pictures), torch.full((9, 3, 3), 0.25))
     assert (there(pictures) - 0.25).abs().max() < 0.01
     assert back(there(pictures)).isfinite().all()
+
+
+def test_no_map_is_offered_where_none_fits():
+    torch.manual_seed(0)
+    specks = (torch.rand(20, 3, 96, 96) < 0.05).float()
+    assert match_colours(neighbourhoods(photos(range(20))), neighbourhoods(specks)) is None

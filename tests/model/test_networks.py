@@ -58,6 +58,11 @@ def test_dropout_acts_in_training_alone():
     assert torch.equal(network(slices), network(slices))
 
 
+def test_training_and_translation_filter_the_output_alike():
+    network, slices = generator(), torch.rand(2, 1, 17, 32)
+    torch.testing.assert_close(network.train()(slices), network.eval()(slices))
+
+
 def test_generator_gives_float32_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         assert generator()(torch.rand(1, 1, 16, 16)).dtype == torch.float32

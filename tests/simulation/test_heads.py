@@ -79,6 +79,17 @@ def test_noise_and_shading_spoil_the_inputs_alone(simulator):
     assert (shaded.inputs / clean.inputs)[clean.inputs > 0.1].log().std() > 0.15
 
 
+def test_defacing_empties_inputs_and_targets_alike(simulator):
+    whole, cut = (
+        simulator(noise=0.1, defaced_share=share).draw(32, 48, (-4, 0, 4), ["t1"])
+        for share in (0, 1)
+    )
+    gone = cut.inputs[:, :, 1] == 0
+    assert 0.2 < gone.float().mean() < 0.5
+    assert torch.equal(cut.targets, whole.targets * ~gone)
+    assert not torch.equal(cut.inputs[:, :, 0] == 0, gone)  # the cut slants through the planes
+
+
 def test_thick_slices_are_smoother(simulator):
     thin, thick = (simulator(thick_share=s).draw(16, 48, (0,), ["t2"]).targets for s in (0, 1))
     assert steps(thick) < 0.93 * steps(thin)

@@ -1,6 +1,8 @@
+import pytest
 import torch
 from torch import nn
 
+from tests.training.parts import learner_and_feed
 from ugac_med.engines.muon import Muon, orthogonalised
 
 
@@ -23,3 +25,9 @@ def test_a_narrow_layer_and_the_biases_take_adams_step():
 
     ours, adams = stepped(Muon), stepped(torch.optim.Adam)
     assert [name for name in ours if not torch.equal(ours[name], adams[name])] == ["1.weight"]
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_it_iterates_in_the_precision_of_the_training(precision, tmp_path):
+    learner, _ = learner_and_feed(tmp_path, precision=precision)
+    assert learner.generator_optimizer.dtype == getattr(torch, precision)

@@ -3,6 +3,7 @@ import pytest
 import torch
 from monai import transforms
 
+from tests.training.parts import learner_and_feed
 from ugac_med import UserError
 from ugac_med.data.bank import Bank, Example
 from ugac_med.data.patches import Patches, RandomCrops, RandomPatches
@@ -10,7 +11,13 @@ from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
 from ugac_med.engines.augmenter import Augmenter
 from ugac_med.losses.terms import SharpnessLoss, StructureLoss
-from ugac_med.transforms.augmentation import RandomImpulses, RandomRicianNoise
+from ugac_med.transforms.augmentation import (
+    RandomGaussianNoise,
+    RandomImpulses,
+    RandomLight,
+    RandomMotion,
+    RandomRicianNoise,
+)
 
 THERE, BACK, FROM_BOTH = map(Direction.parse, ("t1_to_t2", "t2_to_t1", "t1+t2_to_flair"))
 
@@ -128,11 +135,37 @@ def test_an_augmentation_that_cannot_work_is_named(step, message):
         Augmenter(step)([Patches(THERE, torch.rand(2, 1, 16, 16))])
 
 
-@pytest.mark.parametrize("corrupt", [RandomRicianNoise(0.3, 0.25), RandomImpulses(0.5, 4.0, 0.25)])
+@pytest.mark.parametrize(
+    "corrupt",
+    [RandomRicianNoise(0.3, 0.25), RandomImpulses(0.5, 4.0, 0.25), RandomGaussianNoise(0.3, 0.25)],
+)
 def test_a_corruption_hits_its_share_of_the_patches(corrupt):
     torch.manual_seed(0)
     changed = (corrupt(torch.ones(1000, 1, 16, 16)) != 1).flatten(1).any(1)
     assert changed.float().mean() == pytest.approx(0.25, abs=0.05)
+
+
+def test_motion_makes_ghosts_and_leaves_the_head_in_its_place():
+    torch.manual_seed(0)
+    patches = torch.zeros(40, 3, 64, 64)
+    patches[..., 16:40, 24:48] = 1
+    moved = RandomMotion(4, share=0.25)(patches)
+    changed = (moved != patches).flatten(1).any(1)
+    assert changed.sum() == 10
+    assert torch.equal(moved[:, 0], moved[:, 2])
+    torch.testing.assert_close(moved.square().sum((2, 3)), patches.sum((2, 3)))
+    assert moved[changed][..., 20:36, 28:44].mean() == pytest.approx(1, abs=0.1)
+    assert moved[changed][patches[changed] == 0].max() > 0.2
+
+
+def test_light_changes_a_pictures_colour_but_not_its_pattern():
+    torch.manual_seed(0)
+    patches = torch.rand(1, 3, 16, 16).expand(500, -1, -1, -1)
+    lit = RandomLight(brightness=0.4, tint=0.1, contrast=0.3)(patches)
+    colours = lit.mean((2, 3))
+    assert colours.mean(1).std() == pytest.approx(0.4, abs=0.05)
+    assert colours.std(1).mean() == pytest.approx(0.1, abs=0.02)
+    assert torch.corrcoef(lit[:, 0].flatten(1)).min() > 0.999
 
 
 def test_structure_forgives_an_inverted_contrast_but_not_a_shift():
@@ -147,3 +180,8 @@ def test_sharpness_forgives_a_shift_but_not_a_blur():
     known = torch.ones_like(stripes)
     assert SharpnessLoss()(shifted, stripes, known) < 1e-6
     assert SharpnessLoss()(known / 2, stripes, known) > 0.4
+
+
+def test_emphasis_on_a_direction_that_is_not_trained_is_refused(tmp_path):
+    with pytest.raises(UserError, match="t1_to_t3, which is not trained"):
+        learner_and_feed(tmp_path, **{"patches::emphasis": {"t1_to_t3": 2}})

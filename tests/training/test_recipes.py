@@ -47,6 +47,22 @@ def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
         assert any("simulated" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize(
+    ("options", "share"),
+    [
+        ({}, 0.5),
+        ({"recipe": "ugac"}, 0),
+        ({"domains": ["t1", "adc"]}, 0),
+        ({"dataset_dir": None}, 0),
+    ],
+)
+def test_generated_heads_help_where_they_show_the_same_contrasts(heads, tmp_path, options, share):
+    for name, folder in (("t1", "t1"), ("t2", "t2"), ("adc", "t2")):
+        (tmp_path / name).symlink_to(heads / folder)
+    bundle = Bundle.shipped("train", {"dataset_dir": tmp_path} | options)
+    assert bundle["train::method"].targets.simulation.share == share
+
+
 def first_direction(name, folder):
     plain = {"augmentation::transforms": [], "generator::dropout": 0, "precision": "float32"}
     learner, feed = learner_and_feed(folder, recipe=name, **plain)

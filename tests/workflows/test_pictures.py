@@ -272,3 +272,60 @@ def test_the_papers_set_up_trains_on_scans(heads, tracking_uri, tmp_path):
     model = Model.load(tmp_path / "model.pt")
     assert (model.training["recipe"], len(model.network("t1_to_t2").backbone)) == ("ugac", 2)
     assert Bundle.shipped("train", {}, [PAPER])["patches"].count == 2
+
+
+@pytest.fixture(scope="module")
+def layouts(tmp_path_factory):
+    """The same pictures in CycleGAN's layout, and in pix2pix's."""
+    apart, joined = (tmp_path_factory.mktemp(name) for name in ("apart", "joined"))
+    for number, (part, folder) in enumerate([("train", "train")] * 6 + [("test", "val")] * 2):
+        left, right = scene(100 + number, 96, 80)
+        both = np.hstack([left, right])
+        places = (apart / f"{part}A", apart / f"{part}B", joined / folder)
+        for place, pixels in zip(places, (left, right, both), strict=True):
+            place.mkdir(exist_ok=True)
+            Image.fromarray(pixels).save(place / f"{number}.png")
+    return apart, joined
+
+
+def test_pictures_side_by_side_train_like_their_halves(layouts, train, tmp_path):
+    scenes, joined = layouts
+    assert train(scenes, tmp_path / "apart", **BRIEF) == 0
+    assert train(joined, tmp_path / "joined", side_by_side="true", **BRIEF) == 0
+    assert same_weights(tmp_path / "apart", tmp_path / "joined")
+
+
+@pytest.mark.parametrize(("direction", "folder"), [("a_to_b", "testA"), ("b_to_a", "testB")])
+def test_a_direction_reads_its_own_half(layouts, learnt, tmp_path, direction, folder):
+    scenes, joined = layouts
+    options = {"model": learnt, "direction": direction}
+    assert ugac_med("translate", scenes, tmp_path / "apart", **options) == 0
+    assert ugac_med("translate", joined, tmp_path / "joined", **options) == 0  # as whole pictures
+    assert ugac_med("translate", joined, tmp_path / "joined", **options, side_by_side="true") == 0
+    apart, halves = (read_all(tmp_path / each) for each in (f"apart/{folder}", "joined/val"))
+    np.testing.assert_array_equal(apart, halves)
+
+
+def test_pairs_side_by_side_are_scored_against_their_other_half(
+    layouts, learnt, tmp_path, tracking_uri, capsys
+):
+    scenes, joined = layouts
+    options = {"model": learnt, "tracking_uri": tracking_uri}
+    assert ugac_med("evaluate", joined, tmp_path / "scores", "--side_by_side", **options) == 0
+    assert "It beats a copy of the input and the best single colour" in capsys.readouterr().out
+    assert ugac_med("translate", scenes, tmp_path, model=learnt) == 0
+    found = errors(*map(read_all, (scenes / "testA", tmp_path / "testA", scenes / "testB")))
+    stored = json.loads((tmp_path / "scores" / "evaluation.json").read_text())
+    means = [
+        each["summary"]["colour_error"]["mean"] for each in stored["models"] + stored["floors"]
+    ]
+    assert [255 * mean for mean in means] == pytest.approx(list(found.values()), abs=0.5)
+
+
+def test_what_cannot_be_halved_is_refused(learnt, layouts, train, tmp_path, capsys):
+    Image.new("RGB", (33, 16)).save(tmp_path / "odd.png")
+    options = {"model": learnt, "side_by_side": "true"}
+    assert ugac_med("translate", tmp_path / "odd.png", tmp_path / "out", **options) == 1
+    assert "33 pixels wide" in (tmp_path / "out" / "manifest.json").read_text()
+    assert train(layouts[1], tmp_path / "run") == 2
+    assert "add --side_by_side" in capsys.readouterr().err

@@ -28,7 +28,7 @@ class Medium:
     """Scans in, and NIfTI out. A subclass reads and writes other files."""
 
     noun = "scan"
-    refused_options: ClassVar[tuple[str, ...]] = ()
+    refused_options: ClassVar[tuple[str, ...]] = ("side_by_side",)
 
     def check_input(self, input_path: Path) -> None:
         """Raises UserError if the input is meant for a model of another medium."""
@@ -89,7 +89,7 @@ class Pictures(Medium):
     ) -> list[Candidate]:
         if len(sources) > 1:
             raise UserError("Pictures are translated from one domain. Give another --direction.")
-        return select_pictures(input_path, sources[0], options.select)
+        return select_pictures(input_path, sources[0], options)
 
     def extension(self, kind: str) -> str:
         return ".png" if kind == "translation" else ".tiff"
@@ -111,15 +111,21 @@ class Pictures(Medium):
         return True  # a picture has no place in the world, so its path alone says which it is
 
 
-def select_pictures(input_path: Path, domain: str, select: str) -> list[Candidate]:
-    """Of CycleGAN's layout, the domain's test folder alone, unless `select` is all."""
-    check_input(input_path, Options.of(select=select))
+def select_pictures(input_path: Path, domain: str, options: Options) -> list[Candidate]:
+    """Of a known layout, the domain's test folder alone, unless `select` is all."""
+    check_input(input_path, options)
     root = input_root(input_path)
     start = root if input_path.is_dir() else root / input_path.name
-    test = search.part_folder(start, "test", domain)
-    others = [f for f in search.layout_folders(start) if f != test] if select != "all" else []
+    half = domain if options.side_by_side else None
+    test = search.part_folder(start, "test", "" if half else domain)
+    if half and not test.is_dir():  # most of pix2pix's sets end at val
+        test = start / "val"
+    layout = [*search.layout_folders(start), *(search.layout_folders(start, True) if half else ())]
+    others = [folder for folder in layout if folder != test and options.select != "all"]
     found: list[Scan | Unusable] = [
-        item for item in search.find_pictures(start) if set(others).isdisjoint(item.path.parents)
+        item
+        for item in search.find_pictures(start, half)
+        if set(others).isdisjoint(item.path.parents)
     ]
     reason = f"This direction reads {test.name}. For this folder, give it as the input."
     found += [Unusable(folder, "skipped", reason) for folder in others]

@@ -58,7 +58,8 @@ class Written(NamedTuple):
 
 
 def settings_of(model_settings: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    return {**model_settings, **options.model_dump(include={"dicom", "maps", "int16"})}
+    own = options.model_dump(include={"dicom", "maps", "int16"})
+    return {**model_settings, **own, **({"side_by_side": True} if options.side_by_side else {})}
 
 
 def save_result(

@@ -25,6 +25,7 @@ class Options(BaseModel):
     select: str = "contrast"
     participant_label: tuple[str, ...] | None = None
     only_missing: bool = False
+    side_by_side: bool = False
     maps: tuple[str, ...] | None = None
     int16: bool = False
     dicom: bool = False

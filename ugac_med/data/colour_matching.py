@@ -18,6 +18,8 @@ ROUNDS = ((48, 256, 0.08), (8, 1024, 0.03))
 STEPS_OF_A_ROUND = 40
 LEAST_VARIANCE = 0.003  # of the greatest: below it, an axis of colour holds noise alone
 PLAIN_MARGIN = 1.25  # another map must fit this much better than the one that keeps the hues
+# Maps that help leave a distance of up to 0.004. Between facades and their labels, 0.008 is left.
+WORST_FIT = 0.006
 
 
 class ColourMap(NamedTuple):
@@ -42,13 +44,19 @@ def neighbourhoods(pictures: Tensor) -> Tensor:
     return torch.stack(means, dim=-1).movedim(1, -1).flatten(0, 2)
 
 
-def match_colours(first: Tensor, second: Tensor) -> tuple[ColourMap, ColourMap]:
-    """There and back, from the `neighbourhoods` of each set. It draws on PyTorch's generator."""
+def match_colours(first: Tensor, second: Tensor) -> tuple[ColourMap, ColourMap] | None:
+    """There and back, from the `neighbourhoods` of each set, or None if no linear map fits.
+
+    It draws on PyTorch's generator.
+    """
     first, second = (cloud[torch.randint(len(cloud), (PIXELS,))] for cloud in (first, second))
     means = [cloud.mean(dim=(0, 1)) for cloud in (first, second)]
     first, second = first - means[0], second - means[1]
     whiten = [_whitening(cloud) for cloud in (first, second)]
-    there = whiten[0] @ _search(first @ whiten[0], second @ whiten[1]) @ whiten[1].inverse()
+    best, distance = _search(first @ whiten[0], second @ whiten[1])
+    if distance > WORST_FIT:
+        return None
+    there = whiten[0] @ best @ whiten[1].inverse()
     # By regression, since a map to grey has no inverse.
     colours = first[:, 0]
     mapped = colours @ there
@@ -61,7 +69,7 @@ def _whitening(cloud: Tensor) -> Tensor:
     return axes * (variances + LEAST_VARIANCE * variances.max() + 1e-6).rsqrt() @ axes.T
 
 
-def _search(source: Tensor, target: Tensor) -> Tensor:
+def _search(source: Tensor, target: Tensor) -> tuple[Tensor, float]:
     """From random rotations and reflections. The first starts as no change, and always stays."""
     channels = source.shape[-1]
     maps = torch.stack(
@@ -79,7 +87,7 @@ def _search(source: Tensor, target: Tensor) -> Tensor:
         maps = maps.detach()
     distances = _distances(maps, source, target, PIXELS, 64)
     distances[0] /= PLAIN_MARGIN
-    return maps[distances.argmin()]
+    return maps[distances.argmin()], distances.min().item()
 
 
 def _distances(maps: Tensor, source: Tensor, target: Tensor, pixels: int, views: int) -> Tensor:

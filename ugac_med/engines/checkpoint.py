@@ -75,9 +75,8 @@ def upgrade(content: dict[str, Any]) -> dict[str, Any]:
         old = content["settings"]
         old.pop("optimizer.lr", None)  # it was recorded, but never used
         # As was done before these were settings.
-        later = {
-            f"recipes.{old['recipe']}.{k}": v for k, v in (("colour_start", 0), ("shared", False))
-        }
+        unset = {"colour_start": 0, "shared": False, "similarity": 0}
+        later = {f"recipes.{old['recipe']}.{key}": value for key, value in unset.items()}
         renamed = {k: current_name(v) for k, v in old.items() if k.endswith("_target_")}
         content |= {"settings": later | old | renamed, "first_format": 1}
     return content

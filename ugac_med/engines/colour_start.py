@@ -30,17 +30,23 @@ def start_from_colours(learner: Learner, feed: Feed, seed: int, ranks: Ranks) ->
         torch.manual_seed(seed)
         batches = zip(*(feed.draw() for _ in range(BATCHES_TO_MATCH)), strict=True)
         clouds = [torch.cat([neighbourhoods(p.source.cpu()) for p in own]) for own in batches]
-        maps = match_colours(*clouds)
-        steps = learner.objective.recipe.colour_start
-        optimizer = torch.optim.Adam(networks.parameters(), LEARNING_RATE, betas=(0.5, 0.99))
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
-        for _ in range(steps):
-            _loss(learner, feed.draw(), maps).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            schedule.step()
+        if maps := match_colours(*clouds):
+            _imitate(maps, networks, learner, feed)
+        else:
+            logger.info("No map of colours fits them, so the networks start from random weights.")
     weights = {name: value.cpu() for name, value in networks.state_dict().items()}
     networks.load_state_dict(ranks.gather(weights)[0])
+
+
+def _imitate(maps: Sequence[ColourMap], networks: nn.Module, learner: Learner, feed: Feed) -> None:
+    steps = learner.objective.recipe.colour_start
+    optimizer = torch.optim.Adam(networks.parameters(), LEARNING_RATE, betas=(0.5, 0.99))
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
+        _loss(learner, feed.draw(), maps).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
 
 
 def _loss(learner: Learner, batch: Sequence[Patches], maps: Sequence[ColourMap]) -> Tensor:

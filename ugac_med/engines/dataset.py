@@ -14,6 +14,7 @@ from ugac_med.data.sources import Source, Sources, find_sources, simulated_sourc
 from ugac_med.data.spec import check_domains, folder_spec, pattern_of, read_spec
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
+from ugac_med.simulation.tissues import CONTRASTS
 from ugac_med.store.blueprint import Blueprint, build_preprocessing
 from ugac_med.store.trained import Trained
 from ugac_med.transforms.preprocessing import Preprocessing
@@ -29,6 +30,7 @@ class Options(BaseModel):
 
     medium: str = "scans"
     dataset_dir: Place = None
+    side_by_side: bool = False
     pairs_dir: Place = None
     data_spec: Place = None
     domains: Annotated[list[str], AfterValidator(check_domains)] | None = None
@@ -66,7 +68,7 @@ class TrainingData(Dataset):
                 f"The model was trained on {self.start.model.medium}, not {options.medium}."
             )
         if options.medium == "pictures":
-            return find_picture_sources(options.dataset_dir)
+            return find_picture_sources(options.dataset_dir, options.side_by_side)
         if not (options.dataset_dir or options.pairs_dir or options.data_spec):
             if self.start or options.domains not in (None, USUAL_DOMAINS):
                 raise UserError("Give the scans as --dataset_dir, --pairs_dir or --data_spec.")
@@ -122,6 +124,12 @@ class TrainingData(Dataset):
     def domains(self) -> list[str]:
         """Those that have scans, in the order of the model."""
         return [name for name in self.blueprints if name in self.sources.training]
+
+    @property
+    def can_be_simulated(self) -> bool:
+        """Whether these are real scans, all of contrasts that a simulated head has."""
+        windows = any(each.intensity.window for each in self.transforms.values())
+        return set(self.domains) <= set(CONTRASTS) and not (self.sources.simulated or windows)
 
     @cached_property
     def _items(self) -> list[tuple[str, Source]]:

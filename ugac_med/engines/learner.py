@@ -12,6 +12,7 @@ from torch.optim import Optimizer
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
 from ugac_med.direction import Direction
+from ugac_med.engines.muon import Muon
 from ugac_med.engines.objective import Objective, Outcome
 from ugac_med.losses.terms import least_squares
 from ugac_med.networks.generators import Generators
@@ -46,6 +47,9 @@ class Learner:
         self.averaged = deepcopy(generators).eval().requires_grad_(False)
         self.generator_optimizer = optimizer(generators.parameters())
         self.discriminator_optimizer = optimizer(discriminators.parameters())
+        for each in (self.generator_optimizer, self.discriminator_optimizer):
+            if isinstance(each, Muon):
+                each.dtype = hardware.dtype
         self._rate, self._renewal = (torch.zeros((), device=hardware.device) for _ in range(2))
         self._generator_pass = ranks.averaging_gradients(generators, objective, some_rest)
         self._discriminator_pass = ranks.averaging_gradients(

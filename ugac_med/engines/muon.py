@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ugac_med.compute.hardware import Hardware
-
 MOMENTUM = 0.9
 LEAST_CHANNELS = 16  # stems and heads have fewer, and too few directions to even out
 ADAM_STEP_SIZE = 0.2  # the usual root mean square of Adam's step, so that one rate serves both
@@ -29,7 +27,7 @@ class Muon(torch.optim.Adam):
         if not 0 <= decay < 1:
             raise ValueError("decay must be at least 0, and below 1")
         self._decay = decay
-        self._dtype = Hardware.choose(self.param_groups[0]["params"][0].device.type).dtype
+        self.dtype = torch.float32  # of the iteration. A training sets it to its own precision
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
@@ -45,7 +43,7 @@ class Muon(torch.optim.Adam):
             alike[weight.shape].append((weight, ahead.movedim(1, -1)))  # as it lies in memory
             weight.grad = None  # so Adam passes it by
         for weights, directions in (zip(*each, strict=True) for each in alike.values()):
-            steps = orthogonalised(torch.stack(directions).flatten(2), self._dtype)
+            steps = orthogonalised(torch.stack(directions).flatten(2), self.dtype)
             steps *= rate * ADAM_STEP_SIZE * max(steps.shape[1:]) ** 0.5
             for weight, step in zip(weights, steps.view(-1, *directions[0].shape), strict=True):
                 weight.mul_(1 - rate * self._decay).sub_(step.movedim(-1, 1))

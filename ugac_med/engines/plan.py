@@ -39,7 +39,7 @@ from ugac_med.targets.anchors import Anchors
 from ugac_med.targets.feed import Feed
 from ugac_med.targets.pairs import Pairs
 from ugac_med.tracking import Tracker
-from ugac_med.validation import flatten
+from ugac_med.validation import flatten, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -170,6 +170,11 @@ class Plan:
             )  # calibrated units share no gain with another domain
         lesions = method.lesions if recipe.lesion_weight else None
         generators = learner.generators
+        trained = list(map(str, generators.directions))
+        for name in patches.emphasis.keys() - trained:
+            raise UserError(
+                f"patches::emphasis names {name}, which is not trained{suggestion(name, trained)}."
+            )
         return Feed(
             generators.directions,
             patches,

@@ -18,7 +18,7 @@ COLLAPSED_SPREAD = 0.2  # of the input's
 
 def findings_of(evaluation: Evaluation, model: Result) -> list[Finding]:
     if not evaluation.paired:
-        return [_spread(model, *evaluation.floors)]
+        return list(_of_pictures(model, *evaluation.floors))
     found = [_use(model, evaluation.floors), _blur(model)]
     if "cover90" in model.summary:
         found += [_intervals(model), _ranking(model)]
@@ -133,6 +133,20 @@ def _comparison(evaluation: Evaluation, model: Result) -> Finding:
         text += f" [{gain.low:+z.2f}, {gain.high:+z.2f}]"
     better = sum(each > 0 for each in gains.values())
     return Finding("comparison", None, f"{text}, and higher for {better} of {len(gains)}.")
+
+
+def _of_pictures(
+    model: Result, copy: Result, one_colour: Result | None = None
+) -> Iterator[Finding]:
+    if one_colour:
+        own, *floors = (each.summary["colour_error"].mean for each in (model, copy, one_colour))
+        verb = "beats" if own < min(floors) else "does not beat both"
+        figures = "its colour_error is {:.3f}, against {:.3f} and {:.3f}.".format(own, *floors)
+        text = f"It {verb} a copy of the input and {one_colour.name}: {figures}"
+        yield Finding("use", own < min(floors), text)
+    if "rho" in model.summary:
+        yield _ranking(model)
+    yield _spread(model, copy)
 
 
 def _spread(model: Result, copy: Result) -> Finding:

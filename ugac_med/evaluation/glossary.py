@@ -1,9 +1,10 @@
 """What each score means, for wherever it is shown."""
 
 DEFINITIONS = {
-    "psnr": "peak signal-to-noise ratio against the real scan, in dB. Higher is better",
-    "ssim": "structural similarity to the real scan. 1 is identical",
+    "psnr": "peak signal-to-noise ratio against the real image, in dB. Higher is better",
+    "ssim": "structural similarity to the real image. 1 is identical",
     "mae": "mean absolute error, in multiples of the head's mean. Lower is better",
+    "colour_error": "mean absolute error, as a share of white. Lower is better",
     "mae_units": "mean absolute error, in the real scan's own units",
     "rmse": "root-mean-square error, in multiples of the head's mean. Lower is better",
     "expected_error": "the rmse that the model expected, without seeing the real scan",

@@ -23,10 +23,13 @@ def panels_of(measured: Measurement) -> dict[str, str]:
     captions = {
         "source": "Input",
         "translation": "Synthetic",
+        "truth": "Real",
         "noisy": "With {} noise of {:g}".format(*SHOWN_NOISE),
         "noisy_translation": "Synthetic, from that",
     }
-    panels = {caption: figures.photo(shown[key]) for key, caption in captions.items()}
+    panels = {
+        caption: figures.photo(shown[key]) for key, caption in captions.items() if key in shown
+    }
     if "uncertainty" in shown:
         panels["σ of the first"] = figures.coloured(shown["uncertainty"][..., 0], SIGMA_TOP)
     return panels

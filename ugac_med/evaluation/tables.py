@@ -7,7 +7,7 @@ from ugac_med.evaluation.glossary import DEFINITIONS
 from ugac_med.evaluation.perturbations import PAPER_NOISE
 from ugac_med.evaluation.results import MIN_PEOPLE, Estimate, Evaluation, Result
 
-ACCURACY = ("psnr", "ssim", "mae", "mae_units", "detail")
+ACCURACY = ("psnr", "ssim", "colour_error", "mae", "mae_units", "detail")
 UNCERTAINTY = ("rho", "rho_edges", "cover90", "cover90_low", "cover90_high")
 LESIONS = ("lesion", "lesion_cover")
 REGIONS = ("volume_ml", "real", "bias", "mae", "sigma", "cover90")
@@ -83,18 +83,21 @@ def notes(evaluation: Evaluation) -> list[str]:
 def summary_tables(evaluation: Evaluation) -> dict[str, Table]:
     """Those that have rows."""
     models = evaluation.models
-    if not evaluation.paired:
-        results = [*models, *evaluation.floors]
-        spread = _by_model("Spread of the output", ("spread",), results)
-        return {"areas": _areas(results), "spread": spread}
+    results = [*models, *evaluation.floors]
     tables = {
-        "accuracy": _by_model("Accuracy", ACCURACY, [*models, *evaluation.floors]),
+        "accuracy": _by_model("Accuracy", ACCURACY, results),
         "uncertainty": _by_model("Uncertainty", UNCERTAINTY, models),
-        "lesions": _by_model("Lesions", LESIONS, models),
-        "regions": _regions(models),
-        "areas": _areas(models),
-        "losses": _losses(models),
     }
+    if evaluation.paired:
+        tables |= {
+            "lesions": _by_model("Lesions", LESIONS, models),
+            "regions": _regions(models),
+            "areas": _areas(models),
+            "losses": _losses(models),
+        }
+    else:
+        spread = _by_model("Spread of the output", ("spread",), results)
+        tables |= {"areas": _areas(results), "spread": spread}
     return {name: table for name, table in tables.items() if table.rows}
 
 

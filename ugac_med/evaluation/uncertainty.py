@@ -50,8 +50,8 @@ class Errors:
 
     def scores(self) -> dict[str, float]:
         return {
-            "rho": _rank_correlation(self.sigma, self.error),
-            "rho_edges": _rank_correlation(self.edges, self.error),
+            "rho": rank_correlation(self.sigma, self.error),
+            "rho_edges": rank_correlation(self.edges, self.error),
             "cover90": self.coverage(0.9),
         }
 
@@ -74,7 +74,7 @@ class Errors:
         return [float(errors[: max(round(len(errors) * (1 - r)), 1)].mean()) for r in REMOVED]
 
 
-def _rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
+def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Spearman's. A constant ranks nothing, so it gets 0."""
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return 0.0

@@ -51,11 +51,13 @@ class SimulatedHeads:
         shading: float = 0.2,
         noise: float = 0.1,
         lesion_power: Sequence[float] = (),
+        defaced_share: float = 0.0,
     ) -> None:
         check_shares(
             lesion_share=lesion_share,
             tumour_share=tumour_share,
             stripped_share=stripped_share,
+            defaced_share=defaced_share,
             thick_share=thick_share,
             upright_share=upright_share,
             shading=shading,
@@ -69,7 +71,7 @@ class SimulatedHeads:
         self.lesion_weight, self.lesion_power = lesion_weight, lesion_power
         self.stripped_share, self.upright_share = stripped_share, upright_share
         self.thick_share, self.thickest_mm = thick_share, thickest_mm
-        self.shading, self.noise = shading, noise
+        self.shading, self.noise, self.defaced_share = shading, noise, defaced_share
 
     def prepare(
         self, spacing_mm: float, device: torch.device, by_white_matter: Collection[str] = ()
@@ -121,6 +123,9 @@ class SimulatedHeads:
         scanner.add_noise_(scanner.shade_(inputs, self.shading, self._spacing_mm), self.noise)
         # Stripping comes after the scan, so it leaves a hard edge and no noise.
         kept = (sharp[0, ..., 1:-1, 1:-1] * 1e6).add_(~stripped.view(-1, 1, 1, 1)).clamp_max_(1)
+        if self.defaced_share:
+            planes = constant(context_mm, device) / self._spacing_mm
+            kept *= scanner.before_a_cut(count, planes, size, self.defaced_share)
         return SimulatedPatches(
             inputs.mul_(kept).transpose(0, 1),
             (targets[:, :, 0] * kept[:, middle]).transpose(0, 1),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ugac_med.simulation.fields import smooth_planes, uniform
+from ugac_med.simulation.fields import chance, pixel_positions, smooth_planes, uniform
 
 SHADING_LENGTH_MM = 60.0
 TARGET_BLUR = 0.12  # the weight of each neighbour, which hides the label map's voxels
@@ -28,6 +28,19 @@ def shade_(patches: Tensor, most: float, spacing_mm: float) -> Tensor:
     field = smooth_planes(count * contrasts, (height, width), spacing_mm, SHADING_LENGTH_MM, device)
     field *= uniform(0, most, len(field), 1, 1, device=device)
     return patches.mul_(field.exp_().view(contrasts, count, 1, height, width))
+
+
+def before_a_cut(count: int, planes: Tensor, size: int, share: float) -> Tensor:
+    """(B, planes, H, W): False beyond a flat cut, as defacing makes, in a share of the patches.
+
+    `planes` has the place of each along the slice axis, in pixels.
+    """
+    device = planes.device
+    normal = functional.normalize(torch.randn(3, count, 1, 1, 1, device=device), dim=0)
+    across = pixel_positions(size, 1.0, device)
+    beyond = normal[0] * planes[:, None, None] + normal[1] * across[:, None] + normal[2] * across
+    whole = ~chance(share, count, 1, 1, 1, device=device)
+    return whole | (beyond < uniform(0, size / 4, count, 1, 1, 1, device=device))
 
 
 def add_noise_(patches: Tensor, most: float) -> Tensor:

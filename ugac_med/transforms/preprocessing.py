@@ -56,9 +56,11 @@ class Preprocessing:
     def prepare(self, volume: Volume) -> Prepared:
         volume = self.intensity.cleaned(volume)
         image: Any = volume
+        warnings = list(volume.warnings)
         for transform in self.transforms:  # Compose would bury a ScanError in a RuntimeError
             image = transform(image)
-        return Prepared(image, volume.warnings)
+            warnings += getattr(image, "meta", {}).pop("warnings", ())
+        return Prepared(image, tuple(warnings))
 
     def restore(self, maps: Tensor, prepared: Prepared) -> np.ndarray:
         """(C, Z, Y, X) values on a prepared grid, back on the grid of the volume it came from."""

@@ -28,7 +28,7 @@ NOT_SETTINGS = {
     *("dataset_dir", "pairs_dir", "data_spec", "label_maps", "domains", "output_dir", "seed"),
     *("max_steps", "max_minutes", "default_steps", "adapting_minutes", "averaging", "reviews"),
     *("device", "precision", "memory_gb", "checkpoint_seconds", "trust_classes"),
-    *("tracking_uri", "experiment", "licences"),
+    *("tracking_uri", "experiment", "licences", "side_by_side"),
 }
 
 

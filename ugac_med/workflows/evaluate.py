@@ -27,6 +27,7 @@ def evaluate(
     direction: str | None = None,
     dataset_dir: Path | None = None,
     keep_maps: bool = False,
+    side_by_side: bool = False,
     robustness: bool = True,
     seed: int = 0,
     device: str = "auto",
@@ -36,7 +37,7 @@ def evaluate(
     """Score models on the same pairs, print what is found, and write it into `output_dir`.
 
     A model of None is the shipped one. The direction defaults to that of the first model.
-    Pictures need no pairs: they are scored on robustness alone.
+    Pictures are scored on robustness alone, unless they are pairs `side_by_side`.
     """
     if seed < 0:
         raise UserError(f"The seed {seed} is negative. Use 0 or more.")
@@ -45,12 +46,14 @@ def evaluate(
     first.medium.check_input(pairs)
     kept = KeptMaps(output_dir) if keep_maps else None
     session: PictureSession | PairSession
+    if side_by_side and not first.for_pictures:
+        raise UserError("--side_by_side is for pictures, but the model was trained on scans.")
     if not first.for_pictures:
         session = PairSession(pairs, translators, robustness, seed, dataset_dir, kept)
     elif kept or dataset_dir:
-        raise UserError("Pictures have no pairs. Leave out --keep_maps and --dataset_dir.")
+        raise UserError("--keep_maps and --dataset_dir are for scans. Leave them out.")
     else:
-        session = PictureSession(pairs, translators, robustness, seed)
+        session = PictureSession(pairs, translators, robustness, seed, side_by_side)
     with writing_to(output_dir):
         files.prepare_folder(output_dir)
         if kept:

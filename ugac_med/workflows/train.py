@@ -17,6 +17,17 @@ FORMER_DEFAULTS = {
     "optimizer::_target_": "torch.optim.Adam",
     "recipes::anchored::learning_rate": 0.0007,
     "recipes::anchored::shared": False,
+    "recipes::anchored::similarity": 0,
+    # Of pictures.
+    "augmentation::transforms": [],
+    "recipes::ugac::learning_rate": 0.0007,
+    "recipes::ugac::cycle": 0.5,
+    "recipes::ugac::adversarial": 2,
+    "recipes::ugac::cycle_noise": 0,
+    "recipes::cyclegan::learning_rate": 0.0002,
+    "recipes::cyclegan::cycle": 10,
+    "recipes::cyclegan::adversarial": 2,
+    "recipes::cyclegan::cycle_noise": 0,
 }
 
 
@@ -35,5 +46,7 @@ def train(bundle: Bundle, started: float) -> Path:
         for key, former in FORMER_DEFAULTS.items():
             if earlier.settings.get(key.replace("::", ".")) == former and not bundle.changes(key):
                 bundle.set(key, former)
+        if not bundle.for_pictures:
+            bundle.set("targets::simulation::share", 0)
     bundle["train::trainer"].run(started)
     return plan.path

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import imagecodecs
@@ -45,6 +46,14 @@ def read_picture(path: Path) -> Picture:
             with tifffile.TiffFile(path) as tiff:
                 return _read_tiff(tiff)
     raise ScanError("Its content is not PNG, JPEG or TIFF." if head else "It is empty.")
+
+
+def read_half(path: Path, right: bool) -> Picture:
+    """One of two pictures that lie side by side. Raises ScanError."""
+    both = read_picture(path)
+    if (width := both.pixels.shape[1]) % 2:
+        raise ScanError(f"It is {width} pixels wide, so it is not two pictures side by side.")
+    return replace(both, pixels=np.hsplit(both.pixels, 2)[right])
 
 
 @contextmanager
