@@ -11,7 +11,7 @@ demo: install
 	$(BIN)/ugac-med demo demo
 
 test: .venv/installed-dev test-tools
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -76,9 +76,8 @@ def main() -> None:
             options |= {"max_steps": given.steps, "reviews": 1}
             bundle = Bundle.shipped("train", options, given.config_file, VARIANTS[name])
             for found in bundle["train::dataset"].sources.training.values():
-                found[:] = found[:: len(found) // (given.scans_each or len(found))][
-                    : given.scans_each
-                ]
+                count = min(given.scans_each or len(found), len(found))
+                found[:] = found[:: len(found) // count][:count]
             train(bundle, time.monotonic())
             results.setdefault(name, []).append(stored(run, score, pairs))
             print(run.name, results[name][-1], flush=True)

@@ -22,7 +22,7 @@ from ugac_med.networks.generator import context_steps
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
 
-SLICE_STEP_MM, CONTEXT_STEP_MM = 12, 4
+SLICE_STEP_MM = 12
 STRIPPED_MM = 13
 CLEAN = "clean"
 
@@ -59,7 +59,7 @@ def every(volume: Volume, mm: float) -> tuple[Volume, slice]:
 
 
 class Bench:
-    """One slice in every SLICE_STEP_MM stands for a scan, and is given the neighbours it needs.
+    """One slice in every SLICE_STEP_MM stands for a scan, but a model with context has them all.
 
     Results are kept in `cache_file`, if one is given. Delete it when the signals change.
     """
@@ -67,8 +67,8 @@ class Bench:
     def __init__(self, translator: Translator, cache_file: Path | None = None) -> None:
         self.translator, self._file = translator, cache_file
         self._model = translator.provenance["model"]["sha256"]
-        has_context = context_steps(translator.network, CONTEXT_STEP_MM) != [0]
-        self._step_mm = CONTEXT_STEP_MM if has_context else SLICE_STEP_MM
+        has_context = context_steps(translator.network, thickness_mm=1) != [0]
+        self._step_mm = 0 if has_context else SLICE_STEP_MM
         lines = cache_file.read_text().splitlines() if cache_file and cache_file.exists() else ()
         self._known = {tuple(key): Case(**case) for key, case in map(json.loads, lines)}
 

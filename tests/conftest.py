@@ -1,4 +1,5 @@
 import os
+from functools import cache
 
 # Before torch is imported. The tests run in two processes, and start more.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -6,7 +7,13 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import pytest
 
-from tests.runs import write_heads
+from ugac_med.simulation import anatomy
+
+# A head takes seconds to generate, and many tests want the same few.
+_generated = cache(anatomy.generate_head)
+anatomy.generate_head = lambda seed: _generated(seed).copy()
+
+from tests.runs import write_heads  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 MODEL = "a training run, an exported bundle, or shipped"
 DIRECTION = "such as t2_to_t1 or t1+t2_to_flair (default: from the model's first domain)"
 PICTURES = "For photographs or maps in trainA/ and trainB/, add --medium pictures. "
+SIDE_BY_SIDE = "for pictures: each file has domain A on its left half, and B on its right"
 OVERRIDES = "Any other item of the bundle can be set too, as in --generator::dropout 0.2."
 
 
@@ -89,6 +90,7 @@ def _parser() -> _Parser:
     add("--epistemic", metavar="N", help="N passes with dropout, for epistemic and total maps")
     add("--dicom", action="store_true", help="also write DICOM series for DICOM inputs")
     add("--pseudonymise", action="store_true", help="write neutral names, and a separate key")
+    add("--side_by_side", action="store_true", help=SIDE_BY_SIDE)
     add("--no-report", dest="report", action="store_false", help="write no report.html")
     _add_bundle_options(add)
 
@@ -103,6 +105,7 @@ def _parser() -> _Parser:
     add("--data_spec", metavar="FILE", help="says which scans make each domain")
     add("--model", metavar="RUN", help=f"start from {MODEL} (default: random weights)")
     add("--label_maps", metavar="DIR", help="also learn from scans simulated from these")
+    add("--side_by_side", action="store_true", help=SIDE_BY_SIDE)
     add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
     add("--recipe", help="anchored, adapt, paired (by default as the data suit), ugac or cyclegan")
     add("--max_steps", metavar="N", help="optimiser steps in all")
@@ -120,7 +123,7 @@ def _parser() -> _Parser:
     add("--model", dest="models", metavar="RUN", action="append", help="repeat it to compare")
     add("--direction", help=DIRECTION)
     add("--keep_maps", action="store_true", help="keep the registered real scan and the errors")
-    add("--side_by_side", action="store_true", help="pictures: each file holds a true pair")
+    add("--side_by_side", action="store_true", help=SIDE_BY_SIDE)
     add("--no-robustness", dest="robustness", action="store_false", help="skip the perturbations")
     add("--seed", type=int)
     add("--device", help="auto (default), cpu or cuda")

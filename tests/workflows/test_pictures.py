@@ -36,9 +36,9 @@ BRIEF = {"max_steps": 4, "recipes::ugac::colour_start": 2}
 
 @pytest.fixture(scope="module")
 def train(tracking_uri):
-    def run(data, folder, **options):
+    def run(data, folder, *words, **options):
         options = {"medium": "pictures", "tracking_uri": tracking_uri, **SMALL, **options}
-        return ugac_med("train", dataset_dir=data, output_dir=folder, **options)
+        return ugac_med("train", *words, dataset_dir=data, output_dir=folder, **options)
 
     return run
 
@@ -291,7 +291,7 @@ def layouts(tmp_path_factory):
 def test_pictures_side_by_side_train_like_their_halves(layouts, train, tmp_path):
     scenes, joined = layouts
     assert train(scenes, tmp_path / "apart", **BRIEF) == 0
-    assert train(joined, tmp_path / "joined", side_by_side="true", **BRIEF) == 0
+    assert train(joined, tmp_path / "joined", "--side_by_side", **BRIEF) == 0
     assert same_weights(tmp_path / "apart", tmp_path / "joined")
 
 
@@ -301,7 +301,7 @@ def test_a_direction_reads_its_own_half(layouts, learnt, tmp_path, direction, fo
     options = {"model": learnt, "direction": direction}
     assert ugac_med("translate", scenes, tmp_path / "apart", **options) == 0
     assert ugac_med("translate", joined, tmp_path / "joined", **options) == 0  # as whole pictures
-    assert ugac_med("translate", joined, tmp_path / "joined", **options, side_by_side="true") == 0
+    assert ugac_med("translate", joined, tmp_path / "joined", "--side_by_side", **options) == 0
     apart, halves = (read_all(tmp_path / each) for each in (f"apart/{folder}", "joined/val"))
     np.testing.assert_array_equal(apart, halves)
 
@@ -324,8 +324,9 @@ def test_pairs_side_by_side_are_scored_against_their_other_half(
 
 def test_what_cannot_be_halved_is_refused(learnt, layouts, train, tmp_path, capsys):
     Image.new("RGB", (33, 16)).save(tmp_path / "odd.png")
-    options = {"model": learnt, "side_by_side": "true"}
-    assert ugac_med("translate", tmp_path / "odd.png", tmp_path / "out", **options) == 1
+    words = ("translate", tmp_path / "odd.png", tmp_path / "out", "--side_by_side")
+    assert ugac_med(*words, model=learnt) == 1
+    assert ugac_med(*words) == 2  # a model of scans
     assert "33 pixels wide" in (tmp_path / "out" / "manifest.json").read_text()
     assert train(layouts[1], tmp_path / "run") == 2
     assert "add --side_by_side" in capsys.readouterr().err

@@ -16,7 +16,7 @@ from ugac_med.io.scan import OUTPUT_MARK, Scan
 
 SIDECAR_FORMAT = 2
 NOTICE = "Synthetic images, for research only."
-DECISIVE = ("direction", "dicom", "maps", "int16", "settings")  # and the model
+DECISIVE = ("direction", "dicom", "maps", "int16", "side_by_side", "settings")  # and the model
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,9 @@ class Worker:
             return
         with self.ledger.failing_alone(task.position, scan):
             volumes = {kind: source.with_voxels(v.voxels) for kind, v in result.volumes.items()}
-            warnings = [*task.draft.warnings, *(w for volume in inputs for w in volume.warnings)]
+            warnings = [*task.draft.warnings, *source.warnings]
+            for name, further in zip(self.model.sources[1:], inputs[1:], strict=True):
+                warnings += [f"Its {name}: {text}" for text in further.warnings]
             as_series = None
             if isinstance(scan, DicomScan):
                 volumes["source"] = source
@@ -200,10 +202,9 @@ def _read_as_planned(scan: Scan, content: str) -> Volume:
 
 def _read_further(scan: Scan, content: str, domain: str) -> Volume:
     try:
-        volume = _read_as_planned(scan, content)
+        return _read_as_planned(scan, content)
     except ScanError as error:
         raise ScanError(f"This person's {domain} cannot be used. {error}") from error
-    return replace(volume, warnings=tuple(f"Of its {domain}: {w}" for w in volume.warnings))
 
 
 def _stamps(scan: Scan) -> list[tuple[int, ...]]:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from ugac_med import shipped
 from ugac_med.data.picture_sources import find_picture_sources
 from ugac_med.data.sources import Source, Sources, find_sources, simulated_sources
-from ugac_med.data.spec import check_domains, folder_spec, pattern_of, read_spec
+from ugac_med.data.spec import DataSpec, check_domains, folder_spec, pattern_of, read_spec
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
 from ugac_med.simulation.tissues import CONTRASTS
@@ -76,7 +76,8 @@ class TrainingData(Dataset):
                 "No data was given: training on simulated heads. Such a model is for trials."
             )
             return simulated_sources()
-        sources = self._of_spec(options.data_spec) if options.data_spec else self._unpaired()
+        spec = options.data_spec
+        sources = find_sources(self._spec(spec)) if spec else self._unpaired()
         if root := options.pairs_dir:
             present = [name for name in sources.training if _has(root, name)]
             pairs = find_sources(
@@ -102,6 +103,8 @@ class TrainingData(Dataset):
             intensity = self.sources.intensity.get(domain)
             changes = intensity.model_dump(mode="json") if intensity else {}
             own = [step | changes if _scales(step) else step for step in known.get(domain, steps)]
+            if changes.get("window"):  # it takes air for zero, as in a magnitude image
+                own = [step for step in own if not step["_target_"].endswith(".Denoise")]
             if blueprints.setdefault(domain, own) != own and not self.sources.pictures:
                 raise UserError(f"The model scales {domain} in another way. Leave out intensity.")
         return blueprints
@@ -127,16 +130,31 @@ class TrainingData(Dataset):
 
     @property
     def can_be_simulated(self) -> bool:
-        """Whether these are real scans, all of contrasts that a simulated head has."""
-        windows = any(each.intensity.window for each in self.transforms.values())
-        return set(self.domains) <= set(CONTRASTS) and not (self.sources.simulated or windows)
+        """Whether a new model is asked for, on real scans of two contrasts of a simulated head.
+
+        It searches no folder, since every rank asks it before any is told to keep quiet.
+        """
+        options, scalings = self.options, list(filter(_scales, self._steps))
+        domains = options.domains or USUAL_DOMAINS
+        if options.data_spec:
+            spec = self._spec(options.data_spec)
+            domains = list(spec.domains)
+            scalings += [
+                own.intensity.model_dump() for own in spec.domains.values() if own.intensity
+            ]
+        elif not (options.dataset_dir or options.pairs_dir):
+            return False
+        has_units = any(scaling.get("window") for scaling in scalings)
+        return (
+            len(domains) == 2 and set(domains) <= set(CONTRASTS) and not (self.start or has_units)
+        )
 
     @cached_property
     def _items(self) -> list[tuple[str, Source]]:
         unpaired = [(d, source) for d, own in self.sources.training.items() for source in own]
         return unpaired + [scan for own in self.sources.paired.values() for scan in own.items()]
 
-    def _of_spec(self, file: Path) -> Sources:
+    def _spec(self, file: Path) -> DataSpec:
         spec, wanted = read_spec(shipped.find(file), self.options.dataset_dir), self.options.domains
         if wanted and set(wanted) <= spec.domains.keys():
             spec = spec.model_copy(update={"domains": {d: spec.domains[d] for d in wanted}})
@@ -144,7 +162,7 @@ class TrainingData(Dataset):
             raise UserError(
                 f"--domains must be among those of the spec: {', '.join(spec.domains)}."
             )
-        return find_sources(spec)
+        return spec
 
     def _unpaired(self) -> Sources:
         root, pairs, domains = (

@@ -22,6 +22,14 @@ from ugac_med.store.model_file import FILE_NAME, Model
 logger = logging.getLogger(__name__)
 
 CACHE = "ugac-cache"  # no name that a user's own folder would have, since it is removed
+ANCHORS = "anchors"
+
+
+def checkpoint_to_resume(run: Path) -> Checkpoint | None:
+    """None until it has made progress: a run that could not start may try other settings."""
+    checkpoint = Checkpoint.load(run)
+    has_anchors = any((run / CACHE / ANCHORS).glob("round*"))
+    return checkpoint if checkpoint and (checkpoint.step or has_anchors) else None
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class RunFolder:
 
     @property
     def anchors(self) -> Cache:
-        return Cache(self.path / CACHE / "anchors")
+        return Cache(self.path / CACHE / ANCHORS)
 
     @property
     def pairs(self) -> Cache:
@@ -85,11 +93,8 @@ class RunFolder:
             remove(self.path / CACHE)
 
     def _earlier_checkpoint(self) -> Checkpoint | None:
-        """None until it has made progress: a run that could not start may try other settings."""
-        checkpoint = Checkpoint.load(self.path)
-        if checkpoint is None or not (checkpoint.step or any(self.anchors.folder.glob("round*"))):
-            return None
-        checkpoint.check_settings(self.settings, self.path)
+        if checkpoint := checkpoint_to_resume(self.path):
+            checkpoint.check_settings(self.settings, self.path)
         return checkpoint
 
     @contextmanager

@@ -57,4 +57,4 @@ def rules_for(model: Model) -> Rules:
     trainings = [model.training, *(each["training"] for each in model.lineage)]
     if any(each.get("data_fingerprint") == known[FIRST].fingerprint for each in trainings):
         return known[FIRST]
-    return known.get(NEWEST, known[FIRST])
+    return known[NEWEST]

@@ -4,6 +4,7 @@ import gc
 import json
 import re
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,9 @@ class Bundle:
             # Its network_def never ran, and its entry is running now.
             dropped = (ENTRIES[name], "run", "network_def")
             own = {key: value for key, value in config.items() if key not in dropped}
-            self.parser = ConfigParser(self._shipped.get() | own)
+            self.parser = ConfigParser(deepcopy(self._shipped.get()) | own)
+            if "targets" in self.parser and not own.keys() & {"targets", "label_maps"}:
+                self.parser["targets::simulation::share"] = 0  # it knew no simulation
         self._refuse_unknown_ids()
         self._put_literals()
 
@@ -191,6 +194,8 @@ class Bundle:
         command = "translate" if self.name == "inference" else self.name
         for key in [*config, *self.literals]:
             if key not in known.keys() | MONAI_IDS | referenced:
+                if key == "side_by_side":
+                    raise UserError("--side_by_side needs --medium pictures, or a model of them.")
                 hint = suggestion(key, known, prefix="--")
                 raise UserError(f"Unknown option --{key}{hint}. See ugac-med {command} --help.")
         for key in config["train"].keys() - known["train"].keys() if self.name == "train" else ():

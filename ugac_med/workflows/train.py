@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.folder import checkpoint_to_resume
 from ugac_med.errors import UserError
 from ugac_med.workflows.bundle import Bundle
 
@@ -42,11 +42,11 @@ def train(bundle: Bundle, started: float) -> Path:
         logger.warning(
             "The recipe %s has no use for the changes to %s.", plan.method.recipe_name, key
         )
-    if (earlier := Checkpoint.load(plan.path)) and earlier.first_format == 1:
+    if (earlier := checkpoint_to_resume(plan.path)) and earlier.first_format == 1:
         for key, former in FORMER_DEFAULTS.items():
             if earlier.settings.get(key.replace("::", ".")) == former and not bundle.changes(key):
                 bundle.set(key, former)
-        if not bundle.for_pictures:
+        if not (bundle.for_pictures or bundle["label_maps"] or bundle.changes("targets")):
             bundle.set("targets::simulation::share", 0)
     bundle["train::trainer"].run(started)
     return plan.path
