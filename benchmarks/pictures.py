@@ -13,12 +13,11 @@ from tests.runs import ugac_med
 from tests.scenes import errors, read_all, write_scenes
 
 SHOWN, SIDE = 3, 96
-SEEDS, STEPS = (0, 1, 2), 1000
+STEPS = 1000
 DIRECTIONS = {"a_to_b": ("testA", "testB"), "b_to_a": ("testB", "testA")}
 TRAININGS = {
     "defaults": {"max_steps": STEPS},
     "start_alone": {"max_steps": 1},
-    "no_start": {"max_steps": STEPS, "recipes::ugac::colour_start": 0},
 }
 
 
@@ -26,12 +25,11 @@ def main(folder: Path, options: list[str]) -> None:
     data = write_scenes(folder / "scenes", train=40, test=20)
     lines = ["Mean absolute error, in levels of 255"]
     for name, settings in TRAININGS.items():
-        for seed in SEEDS:
-            run = folder / f"{name}_{seed}"
-            places = {"dataset_dir": data, "output_dir": run}
-            if ugac_med("train", *options, medium="pictures", seed=seed, **places, **settings):
-                sys.exit(1)
-            lines.append(f"{run.name}: {score(run, data)}")
+        run = folder / name
+        places = {"dataset_dir": data, "output_dir": run}
+        if ugac_med("train", *options, medium="pictures", **places, **settings):
+            sys.exit(1)
+        lines.append(f"{name}: {score(run, data)}")
     print(*lines, sep="\n")
 
 

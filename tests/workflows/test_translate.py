@@ -13,7 +13,7 @@ import torch
 from tests.batch.stand_in import files_under
 from tests.data.builders import save_scans
 from tests.dicom_builders import save, series
-from tests.runs import bundle_command, ugac_med
+from tests.runs import bundle_command, ugac_med, write_heads
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
 TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
@@ -60,3 +60,15 @@ def test_asking_for_a_missing_gpu_is_one_line(heads, tmp_path, capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert "no CUDA GPU" in line
     assert not (tmp_path / "out").exists()
+
+
+def test_a_further_inputs_warning_is_given_once(tmp_path):
+    write_heads(tmp_path / "in", t1=[0], t2=[0])
+    image = nib.load(path := tmp_path / "in" / "t2" / "person0.nii", mmap=False)
+    image.get_fdata()[0, 0, 0] = np.nan
+    nib.save(nib.Nifti1Image(image.get_fdata(), image.affine), path)
+    words = ("translate", tmp_path / "in", tmp_path / "out", "--no-report")
+    assert ugac_med(*words, direction="t1+t2_to_flair") == 0
+    warnings = json.loads((tmp_path / "out" / "t1" / "person0.json").read_text())["warnings"]
+    (warning,) = (text for text in warnings if "NaN" in text)
+    assert warning.count("t2") == 1
