@@ -11,10 +11,10 @@ from scipy import ndimage
 SAMPLES = 30_000
 NORMAL_MAD = 0.6745
 AIR, SPIKE = 0.25, 0.4  # of typical tissue
-# No scan of the corpus reaches these, so an ordinary one passes untouched.
+# No thin-sliced scan of the corpus reaches these, so an ordinary one passes untouched.
 MOST_NOISE, MOST_SPIKES = 0.075, 0.015
 BLUR_MM = 2.4  # the σ across slices, where the noise is as large as the tissue
-THICKEST_MM = 2.0  # beyond this, the next slice shows other anatomy
+THICKEST_MM = 1.6  # beyond this the next slice shows other anatomy, and a fold can pass for noise
 
 
 class Noise(NamedTuple):
