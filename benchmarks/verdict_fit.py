@@ -51,6 +51,9 @@ def fit(name: str, corpus: Path, trained_on: Sequence[Path], cache: Path | None)
         rules.fits[way] = fit_of(excess[way], own)
     pooled = [case for own in cases.values() for case in own]
     rules.fits[ANY_DIRECTION] = fit_of(np.concatenate(list(excess.values())), pooled)
+    if name == NEWEST:  # the first does translate whole heads badly
+        found = {way: whole_head_ranges(benches[way], corpus) for way in FITTED}
+        rules.whole_heads = {way: ranges for way, ranges in found.items() if ranges}
     return rules
 
 
@@ -67,12 +70,20 @@ def fitting_cases(bench: Bench, corpus: Path) -> list[Case]:
 
 def ranges_of(bench: Bench, folders: Sequence[Path]) -> dict[str, float]:
     """As a training would store them."""
-    sources = bench.translator.sources
-    paths = [path for folder in folders for path in people_in(folder, sources)]
+    return trust.seen_among(signals_in(bench, folders), bench.translator.sources)
+
+
+def whole_head_ranges(bench: Bench, corpus: Path) -> dict[str, float]:
+    """No pair has a neck. The height is left out, so that a user is still told of that."""
+    tall = list(filter(bench.translator.judge.is_taller, signals_in(bench, [corpus / "unpaired"])))
+    ranges = trust.seen_among(tall, bench.translator.sources) if tall else {}
+    return {name: value for name, value in ranges.items() if name.endswith(trust.SCORED)}
+
+
+def signals_in(bench: Bench, folders: Sequence[Path]) -> list[dict[str, float]]:
+    paths = [path for folder in folders for path in people_in(folder, bench.translator.sources)]
     spacings = [nib.load(path).header.get_zooms() for path in paths]
-    return trust.seen_among(
-        [bench.alone(path).signals for path in of_every_kind(paths, spacings)], sources
-    )
+    return [bench.alone(path).signals for path in of_every_kind(paths, spacings)]
 
 
 def fit_of(excess: np.ndarray, cases: list[Case]) -> Fit:

@@ -28,7 +28,7 @@ def head():
 
 @pytest.mark.parametrize(
     ("direction", "psnr", "ssim"),
-    [("t1_to_t2", 20.5, 0.812), ("t2_to_t1", 22.5, 0.869), ("t1+t2_to_flair", 24.9, 0.892)],
+    [("t1_to_t2", 20.6, 0.822), ("t2_to_t1", 22.6, 0.876), ("t1+t2_to_flair", 25.5, 0.901)],
 )
 def test_its_accuracy_and_that_it_keeps_a_tumour(head, direction, psnr, ssim):
     (scans, tumour), translator = head, Translator.load(None, direction, precision="float32")

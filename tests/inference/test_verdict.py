@@ -123,6 +123,19 @@ def test_a_taller_scan_is_merely_unchecked():
     assert not verdict.review and is_unchecked(*verdict.reasons)
 
 
+def test_a_whole_head_is_held_against_the_ranges_of_whole_heads():
+    wider = replace(judge(), whole_heads={"drift": 0.5, "high_drift": 0.4})
+    cases = [(180, 0.4), (90, 0.4), (180, 2)]
+    found = [wider(USUAL | {"height_mm": mm, "drift": drift}).review for mm, drift in cases]
+    assert found == [False, True, True]
+
+
+def test_the_shipped_model_alone_has_such_ranges():
+    assert Translator.load().judge.whole_heads
+    assert not Translator.load("shipped-1").judge.whole_heads
+    assert not judge().whole_heads
+
+
 @pytest.mark.parametrize("warning", reasons.TRAINING)
 def test_a_training_that_warned_marks_every_scan_of_that_direction(warning):
     assert judge(training={"warnings": {"t1_to_t2": [warning]}})(USUAL).review

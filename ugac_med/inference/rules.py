@@ -35,12 +35,14 @@ class Rules(BaseModel):
         widths: the least logarithm of a usual range's top over its bottom, as few scans hide it.
         fits: by direction, and for ANY_DIRECTION.
         seen: by direction, the ranges that its own file lacks.
+        whole_heads: by direction, the ranges among heads far taller than its pairs.
     """
 
     fingerprint: str
     widths: dict[str, float]
     fits: dict[str, Fit]
     seen: dict[str, Signals]
+    whole_heads: dict[str, Signals] = {}
 
     def fit_for(self, direction: str) -> Fit:
         return self.fits.get(direction) or self.fits[ANY_DIRECTION]

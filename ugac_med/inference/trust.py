@@ -5,7 +5,7 @@ docs/verdict.md explains it.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Self
 
@@ -36,6 +36,7 @@ HUMAN_HEIGHT_MM = 60  # training scans that cover less may be of animals
 # From the corpus. Between the two values, either contrast passes.
 BRIGHT_FLUID = (1.3, 1.8)  # its T1s and FLAIRs reach 1.1, and its T2s start at 3
 BRIGHT_CORTEX = (0.82, 0.95)  # its T1s reach the first, and its FLAIRs start at 1
+NEGATED_AIR = 1.05  # noise without a head gives about 1
 UNEVENNESS = 1.5  # in the corpus it reaches 1.3
 FLAT_SPREAD, COPY_LIKENESS = 0.05, 0.9
 
@@ -83,6 +84,7 @@ class Judge:
     Attributes:
         faults: why every scan needs a review.
         factor: the calibration's, on σ. None if the model has no uncertainty.
+        whole_heads: ranges that widen `seen`, for a scan that is far taller than those.
     """
 
     sources: tuple[str, ...]
@@ -92,6 +94,7 @@ class Judge:
     faults: tuple[str, ...] = ()
     factor: float | None = 1.0
     noun: str = "scan"
+    whole_heads: Signals | None = None
 
     @classmethod
     def of(cls, model: Model, direction: str, factor: float = 1.0, noun: str = "scan") -> Self:
@@ -103,8 +106,9 @@ class Judge:
             untaught = model.simulated or model.training.get("finished")
             faults.append(reasons.SIMULATED if untaught else reasons.UNFINISHED)
             seen = {}
+        is_shipped = model.training.get("data_fingerprint") == rules.fingerprint
         if "bright_tail" in seen:  # as first released, with few ranges
-            if model.training.get("data_fingerprint") == rules.fingerprint:
+            if is_shipped:
                 seen = seen | rules.seen.get(direction, {})
             if "level" not in seen and seen.get("height_mm", 0) > HUMAN_HEIGHT_MM:
                 first = shipped_rules()[FIRST].seen["t1_to_t2"]
@@ -113,9 +117,19 @@ class Judge:
             seen = {name: value for name, value in seen.items() if not name.endswith("sigma")}
         parts = (rules, rules.fit_for(direction), tuple(faults))
         sources = Direction.parse(direction).sources
-        return cls(sources, seen, *parts, factor if model.uncertainty else None, noun)
+        whole_heads = rules.whole_heads.get(direction) if is_shipped else None
+        return cls(sources, seen, *parts, factor if model.uncertainty else None, noun, whole_heads)
+
+    def is_taller(self, signals: Signals) -> bool:
+        return self._times(signals, "height_mm") > HEIGHT_MARGIN
 
     def __call__(self, signals: Signals) -> Verdict:
+        if self.whole_heads and self.is_taller(signals):
+            wider = {
+                name: (min if name.startswith(("low_", "least_")) else max)(self.seen[name], value)
+                for name, value in self.whole_heads.items()
+            }
+            return replace(self, seen=self.seen | wider, whole_heads=None)(signals)
         failed = self._checks(signals)
         loss = self.loss(signals)
         if failed and failed[0] in DECISIVE:
@@ -123,7 +137,7 @@ class Judge:
         else:
             said = [self._of_check(each, signals) for each in failed] + self._causes(signals, loss)
         notes = [] if said else self._warnings(signals)
-        if self._times(signals, "height_mm") > HEIGHT_MARGIN:
+        if self.is_taller(signals):
             notes.append(reasons.TALLER.format(signals["height_mm"], self.seen["height_mm"]))
         expected = None
         if self.factor is not None and "whole_sigma" in signals:
@@ -227,7 +241,7 @@ def _failed(signals: Signals, sources: Sequence[str]) -> list[str]:
     """Of CHECKS, those that this scan fails."""
     wrong = _wrong_inputs(signals, sources)
     fails = {
-        "negated": signals["air"] > 1,
+        "negated": signals["air"] > NEGATED_AIR,
         "uneven": signals["unevenness"] > UNEVENNESS,
         "misplaced": signals["turned"] > 0.5,
         "other_contrast": 0 in wrong,
