@@ -197,7 +197,9 @@ def _air(slices: Tensor) -> float:
     """The slices' corners, over what is bright in their middle."""
     _, height, width = slices.shape
     middle = slices[:, height // 4 : height - height // 4, width // 4 : width - width // 4]
-    corners = slices[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+    side = max(min(height, width) // 32, 1)  # single pixels would be at the mercy of noise
+    ends = [*range(side), *range(-side, 0)]
+    corners = slices[:, ends][:, :, ends]
     return _ratio(corners.median().item(), np.quantile(middle[:, ::2, ::2].numpy(), 0.75))
 
 
