@@ -38,6 +38,13 @@ WALL, WINDOW = 1, 2
 ACCURACY = ("colour_error", "ssim", "pixels_right", "mean_iou", "window_iou", "window_shade")
 STABILITY = tuple(f"{area}_{kind}" for area in ("amse", "assim") for kind in PAPER_NOISE)
 SHOWN = 8
+# Each with its recipe, and what it changes. Unpainted, they have the paper's objectives.
+TRAININGS = {
+    "cyclegan": ("cyclegan", {}),
+    "ugac": ("ugac", {}),
+    "cyclegan-unpainted": ("cyclegan", {"recipes::cyclegan::painting": 0}),
+    "ugac-unpainted": ("ugac", {"recipes::ugac::painting": 0}),
+}
 
 
 def classes_of(labels: np.ndarray) -> np.ndarray:
@@ -106,7 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("facades", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--steps", type=int, default=1200)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--config_file", type=Path, action="append", default=[])
     given = parser.parse_args()
@@ -119,16 +126,16 @@ def main() -> None:
             for name, images in floors.items()
         }
     for seed in range(given.seeds):
-        for recipe in ("cyclegan", "ugac"):
-            run = given.out / f"{recipe}-seed{seed}"
+        for name, (recipe, changes) in TRAININGS.items():
+            run = given.out / f"{name}-seed{seed}"
             options = {"dataset_dir": given.out / "unpaired", "output_dir": run, "seed": seed}
-            options |= {"max_steps": given.steps, "reviews": 1, "recipe": recipe}
+            options |= {"max_steps": given.steps, "reviews": 1, "recipe": recipe} | changes
             train(
                 Bundle.shipped("train", options, given.config_file, {"medium": "pictures"}),
                 time.monotonic(),
             )
             for direction, scores in stored(run, score, halves).items():
-                results[direction].setdefault(recipe, []).append(scores)
+                results[direction].setdefault(name, []).append(scores)
                 print(run.name, direction, scores, flush=True)
     for direction, title in DIRECTIONS.items():
         tables = (

@@ -1,4 +1,4 @@
-"""Generated aerial photos, and the maps that belong to them."""
+"""Generated photos, and the maps or labels that belong to them."""
 
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from scipy import ndimage
 PHOTO_COLOURS = np.array([(70, 105, 55), (25, 50, 95), (125, 125, 125), (170, 85, 65)])
 MAP_COLOURS = np.array([(235, 230, 215), (130, 185, 250), (250, 190, 70), (110, 100, 120)])
 GRAIN = 12
+# Wall, window and ledge.
+LABEL_COLOURS = np.array([(20, 40, 220), (60, 230, 200), (250, 90, 20)])
 
 
 def scene(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
@@ -39,11 +41,26 @@ def scene(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]
     return photo.clip(0, 255).astype(np.uint8), MAP_COLOURS[kinds].astype(np.uint8)
 
 
-def write_scenes(root: Path, train: int, test: int) -> Path:
+def house(number: int, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The photo and its labels. Each house has colours of its own, so only shapes tell."""
+    random = np.random.default_rng(number)
+    rows, columns = (
+        (np.arange(side) + random.integers(20)) % random.integers(15, 19)
+        for side in (height, width)
+    )
+    kinds = ((rows < 8)[:, None] & (columns < 8)).astype(int)
+    kinds[(rows == 11) | (rows == 12)] = 2
+    shades = random.uniform(90, 160) + random.choice([-1, 1], 3) * [0, 50, 50]
+    photo = (shades[:, None] + random.normal(0, 8, (3, 3)))[kinds]
+    photo += random.normal(0, 8, (height, width, 1))
+    return photo.clip(0, 255).astype(np.uint8), LABEL_COLOURS[kinds].astype(np.uint8)
+
+
+def write_scenes(root: Path, train: int, test: int, draw=scene) -> Path:
     """CycleGAN's layout. No scene is in both training folders, and the test folders are pairs."""
     for number in range(2 * train + test):
         width, height = np.random.default_rng([number, 1]).integers(96, 161, 2)
-        photo, chart = scene(number, int(width), int(height))
+        photo, chart = draw(number, int(width), int(height))
         if number < 2 * train:
             parts = {"trainB": chart} if number % 2 else {"trainA": photo}
         else:

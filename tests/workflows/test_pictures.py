@@ -94,6 +94,10 @@ def test_it_learns_a_known_mapping_without_pairs(source, target, scenes, learnt,
     assert found["model"] < 0.85 * found["flat"] < found["copy"]
 
 
+def test_labels_that_colours_tell_are_not_painted(learnt):
+    assert Checkpoint.load(learnt).label_colours == {}
+
+
 def test_a_batch_accounts_for_all_and_resumes(learnt, tmp_path, capsys):
     source, out = tmp_path / "in", tmp_path / "in" / "out"
     source.mkdir()
@@ -227,6 +231,7 @@ def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsy
         (("train", "--dataset_dir", scenes, "--output_dir", out), "--medium pictures"),
         (("train", "--medium", "pictures", "--dataset_dir", heads), "trainA"),
         (("train", "--recipes::anchored::colour_start", 5), "no colours to match"),
+        (("train", "--recipes::anchored::painting", 5), "Leave painting out"),
         (("train", "--medium", "films"), "Use pictures"),
     ]:
         assert ugac_med(*words) == 2

@@ -20,7 +20,7 @@ class Patches(NamedTuple):
 
     Attributes:
         source: (B, planes, H, W), as the generator reads it.
-        target: (B, 1, H, W), or None in a direction without targets.
+        target: (B, channels, H, W), or None in a direction without targets.
         weight: of each pixel of the target. It is 0 where the target is unknown.
         teaches_errors: (B, 1, 1, 1), 1 where α and β learn from the target.
         simulated: then it takes no round trip, and no discriminator takes it for real.

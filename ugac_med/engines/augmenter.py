@@ -56,7 +56,8 @@ class Augmenter:
         for step in self.spatial:
             stack = _apply(step, stack)
         if target is not None:
-            stack, target, weight, known = stack.split([source.shape[1], 1, 1, 1], dim=1)
+            planes = [source.shape[1], target.shape[1], 1, 1]
+            stack, target, weight, known = stack.split(planes, dim=1)
             weight = weight.clamp_min(0) * (known > WHOLE_WEIGHT)
         return patches._replace(source=stack, target=target, weight=weight)
 

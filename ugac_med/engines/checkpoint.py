@@ -26,6 +26,7 @@ class Checkpoint:
         round_step: the step at which the last one was made.
         anchors: for each pair, the round whose file it uses.
         selection: with a model to start from, its scores and the best weights since.
+        label_colours: of a domain of pictures whose labels are painted.
         first_format: in which the run was begun.
     """
 
@@ -40,6 +41,7 @@ class Checkpoint:
     anchors: dict[int, int] = field(default_factory=dict)
     learner: dict[str, Any] = field(default_factory=dict)
     selection: dict[str, Any] = field(default_factory=dict)
+    label_colours: dict[str, Any] = field(default_factory=dict)
     first_format: int = FORMAT
 
     def save(self, run: Path) -> None:

@@ -1,7 +1,7 @@
 """Where a training on pictures starts: generators that imitate a linear map of colours.
 
 From random weights, the cycle loss soon holds on to whichever colours they happened to swap, and
-the discriminators cannot undo that.
+the discriminators cannot undo that. Where no map fits, one domain may be labels to paint.
 """
 
 import logging
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.colour_matching import ColourMap, match_colours, neighbourhoods
+from ugac_med.data.label_colours import label_colours
 from ugac_med.data.patches import Patches
 from ugac_med.engines.learner import Learner
 from ugac_med.targets.feed import Feed
@@ -22,20 +23,41 @@ BATCHES_TO_MATCH = 64
 LEARNING_RATE = 2e-3
 
 
-def start_from_colours(learner: Learner, feed: Feed, seed: int, ranks: Ranks) -> None:
-    """All ranks end with the weights of the first."""
+def start_from_colours(
+    learner: Learner, feed: Feed, seed: int, ranks: Ranks, untrained: bool
+) -> dict[str, Tensor]:
+    """Gives the colours of the labels to paint, by domain. All ranks end like the first."""
     networks = nn.ModuleList([learner.generators, learner.discriminators])
-    if ranks.first:
-        logger.info("Matching the colours of the two domains, to start from.")
+    recipe, labels = learner.objective.recipe, {}
+    imitates = untrained and recipe.colour_start
+    if ranks.first and (imitates or recipe.painting):
+        logger.info("Matching the colours of the two domains.")
         torch.manual_seed(seed)
-        batches = zip(*(feed.draw() for _ in range(BATCHES_TO_MATCH)), strict=True)
+        batches = list(zip(*(feed.draw() for _ in range(BATCHES_TO_MATCH)), strict=True))
         clouds = [torch.cat([neighbourhoods(p.source.cpu()) for p in own]) for own in batches]
-        if maps := match_colours(*clouds):
+        if not (maps := match_colours(*clouds)):
+            logger.info("No map of colours fits them.")
+            labels = _labels_among(batches) if recipe.painting else {}
+        elif imitates:
             _imitate(maps, networks, learner, feed)
-        else:
-            logger.info("No map of colours fits them, so the networks start from random weights.")
     weights = {name: value.cpu() for name, value in networks.state_dict().items()}
-    networks.load_state_dict(ranks.gather(weights)[0])
+    weights, labels = ranks.gather((weights, labels))[0]
+    networks.load_state_dict(weights)
+    return labels
+
+
+def _labels_among(batches: Sequence[Sequence[Patches]]) -> dict[str, Tensor]:
+    """None if both domains are labels, since neither then shows what to paint."""
+    found = {
+        own[0].direction.sources[0]: colours
+        for own in batches
+        if (colours := label_colours(torch.cat([p.source.cpu() for p in own]))) is not None
+    }
+    if len(found) != 1:
+        return {}
+    ((domain, colours),) = found.items()
+    logger.info("Domain %s is labels of %d colours, so painted ones teach.", domain, len(colours))
+    return found
 
 
 def _imitate(maps: Sequence[ColourMap], networks: nn.Module, learner: Learner, feed: Feed) -> None:

@@ -83,6 +83,7 @@ class Method(BaseModel):
             raise ValueError("every loss has a weight of 0")
         if self.recipe.anchored and not self.registration:
             raise ValueError("Pictures cannot be registered. Use a recipe without registrations")
-        if self.recipe.colour_start and self.registration:
-            raise ValueError("Scans have no colours to match. Leave colour_start out of the recipe")
+        for name in ("colour_start", "painting"):
+            if getattr(self.recipe, name) and self.registration:
+                raise ValueError(f"Scans have no colours to match. Leave {name} out of the recipe")
         return self

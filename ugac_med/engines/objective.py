@@ -50,7 +50,9 @@ class Objective:
         ]
         real = [outcome for outcome in outcomes if opened and not outcome.patches.simulated]
         if real and self.needs("returned"):
-            self._return(real, generators, any(patches.target is not None for patches in batch))
+            # Painted labels are targets too, but teach α and β nothing.
+            has_targets = not self.recipe.painting and any(p.target is not None for p in batch)
+            self._return(real, generators, has_targets)
         for patches, values, _ in real if self.needs("scores") else ():
             values["scores"] = self.judge(
                 discriminators, patches.direction.target, values["translation"]

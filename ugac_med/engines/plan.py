@@ -120,10 +120,11 @@ class Plan:
                         monitor,
                     )
                     run.begin()
-                    if self.method.recipe.colour_start and not (
-                        checkpoint.learner or model.weights
-                    ):
-                        start_from_colours(learner, feed, self.options.seed, ranks)
+                    if model.for_pictures and not checkpoint.learner:
+                        checkpoint.label_colours = start_from_colours(
+                            learner, feed, self.options.seed, ranks, untrained=not model.weights
+                        )
+                    feed.paint(checkpoint.label_colours)
                     yield run
                 self._close(checkpoint, directions, ranks)
             folder.remove_caches()
@@ -153,11 +154,12 @@ class Plan:
         method, recipe, patches = self.method, self.method.recipe, self.method.patches
         simulation = method.simulation if method.targets.simulation.share else None
         has_targets = recipe.anchored or self.data.sources.paired or simulation
-        if learner.objective.needs("target") and not has_targets:
+        needs_targets = any("target" in t.inputs for t in method.terms if t.name != "painting")
+        if needs_targets and not has_targets:
             raise UserError(
                 "The recipe's losses need targets: registrations, pairs or a simulation."
             )
-        if (self.data.sources.paired or simulation) and not learner.objective.needs("target"):
+        if (self.data.sources.paired or simulation) and not needs_targets:
             raise UserError(
                 f"The recipe {method.recipe_name} uses no targets. Use anchored for those."
             )

@@ -16,7 +16,7 @@ from pydantic import (
 from ugac_med.errors import UserError
 
 OF_TARGETS = ("anchor", "level", "error", "sharpness", "squared", "similarity")
-LOSSES = ("cycle", "adversarial", "structure", *OF_TARGETS)
+LOSSES = ("cycle", "adversarial", "structure", "painting", *OF_TARGETS)
 Progress = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -35,6 +35,8 @@ class Recipe(BaseModel):
         steps_between_registrations: the least. The generators must learn enough to guide the next.
         colour_start: for pictures, the steps in which the generators learn a linear map of colours
             before the training. With 0 they start from random weights.
+        painting: for pictures, the loss on painted labels. Only labels that no map of colours fits
+            are painted.
         shared: whether new generators have one backbone for all directions.
         lesion_weight: of a lesion that is painted into a patch and its target. With 0, none is.
         keeps_disease: where two people differ, a scan's own translation stands in for its anchor.
@@ -59,6 +61,7 @@ class Recipe(BaseModel):
     registrations: tuple[Progress, ...] = ()
     steps_between_registrations: PositiveInt = 300
     colour_start: NonNegativeInt = 0
+    painting: NonNegativeFloat = 0
     shared: bool = False
     lesion_weight: NonNegativeFloat = 0
     keeps_disease: bool = False

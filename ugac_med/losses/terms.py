@@ -27,6 +27,19 @@ def squared_error(translation: Tensor, target: Tensor, weight: Tensor) -> Tensor
     return ((translation - target).square() * weight).mean()
 
 
+def label_error(translation: Tensor, labels: Tensor, floor: float = 0.1) -> Tensor:
+    """The distance in colour, to a power that falls to ½ as the translation beats one colour.
+
+    The plain distance settles on a mix of the likely classes' colours. Its root picks one class,
+    but from random weights that is the commonest, everywhere and for good.
+    """
+    distance = (translation - labels).norm(dim=1)
+    one_colour = labels.movedim(1, 0).flatten(1).median(dim=1).values
+    flat = (labels - one_colour[:, None, None]).norm(dim=1).mean() + 1e-6
+    power = (distance.detach().mean() / flat).square().clamp(0.5, 1)
+    return ((distance + floor) ** power - floor**power).mean() / power
+
+
 def level(translation: Tensor, target: Tensor, weight: Tensor, block: int = 8) -> Tensor:
     """The squared mean over blocks. L1 alone learns the median, too dark for fluid and fat."""
     return functional.avg_pool2d((translation - target) * weight.sqrt(), block).square().mean()

@@ -1,13 +1,14 @@
 """What a step learns from: patches of real scans with their targets, and simulated ones."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
 import torch
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, PositiveFloat
-from torch import nn
+from torch import Tensor, nn
 
 from ugac_med.data.bank import Bank, Example
 from ugac_med.data.cache import OnDemand
@@ -16,9 +17,12 @@ from ugac_med.data.patches import Patches, RandomPatches
 from ugac_med.direction import Direction
 from ugac_med.networks.generator import context_mm, context_steps
 from ugac_med.simulation.heads import SimulatedHeads
+from ugac_med.simulation.painted_labels import paint_labels
 from ugac_med.simulation.painting import PaintedLesions
 from ugac_med.targets.anchors import Anchors
 from ugac_med.targets.pairs import Pairs
+
+PAINTED_SHARE = 2  # patches of painted labels, for each real one
 
 
 class Part(BaseModel):
@@ -72,6 +76,11 @@ class Feed:
         self.context_mm = context_mm(network)
         self._numbers = torch.arange(len(self.domains), device=device)
         self.bank: Bank | None = None
+        self._label_colours: dict[str, Tensor] = {}
+
+    def paint(self, label_colours: Mapping[str, Tensor]) -> None:
+        """From now on, this domain's labels are also drawn as rough photographs."""
+        self._label_colours = {domain: own.to(self.device) for domain, own in label_colours.items()}
 
     def prepare(self, spacing_mm: float, by_white_matter: Collection[str]) -> None:
         if self.simulation:
@@ -121,7 +130,18 @@ class Feed:
     def draw(self) -> list[Patches]:
         assert self.bank
         real = [self._painted(patches) for patches in self.patches(self.bank)]
-        return [*real, *self._simulated()]
+        return [*real, *self._simulated(), *self._painted_labels()]
+
+    def _painted_labels(self) -> Iterator[Patches]:
+        assert self.bank
+        for domain, colours in self._label_colours.items():
+            more = replace(self.patches, count=PAINTED_SHARE * self.patches.count, emphasis={})
+            labels, photographs = sorted(
+                more(self.bank), key=lambda p: p.direction.target == domain
+            )
+            painted = paint_labels(labels.source, colours, photographs.source)
+            weight = torch.ones_like(painted[:, :1])
+            yield Patches(photographs.direction, painted, labels.source, weight, simulated=True)
 
     def _simulated(self) -> Iterator[Patches]:
         """The directions take turns at one draw of heads."""
