@@ -6,6 +6,7 @@ Two clouds of such pixels are compared by their sliced Wasserstein distance.
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -98,4 +99,12 @@ def _distances(maps: Tensor, source: Tensor, target: Tensor, pixels: int, views:
     picked = torch.randperm(len(source))[:pixels]
     ours = torch.einsum("nbc,kcd,bdv->kvn", source[picked], maps, directions)
     theirs = torch.einsum("nbd,bdv->vn", target[picked], directions)
-    return (ours.sort().values - theirs.sort().values).square().mean(dim=(1, 2))
+    return (_sorted(ours) - _sorted(theirs)).square().mean(dim=(1, 2))
+
+
+def _sorted(values: Tensor) -> Tensor:
+    """NumPy sorts with vector instructions, several times as fast as PyTorch."""
+    plain = values.detach().contiguous().numpy()
+    if values.requires_grad:
+        return values.gather(-1, torch.from_numpy(plain.argsort()))
+    return torch.from_numpy(np.sort(plain))
