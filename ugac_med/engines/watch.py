@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -35,19 +36,24 @@ class Probe:
 
     head: Sample
     which: torch.Tensor
-    reference: np.ndarray | None
+    partner: Sample
     real_spread: float
 
     @classmethod
     def of(cls, head: Sample, partner: Sample) -> "Probe":
         which = (np.linspace(0.3, 0.8, SLICES) * len(head.slices)).astype(np.int64)
+        spread = float(partner.slices[partner.mask].std(dtype=np.float64))
+        return cls(head, torch.from_numpy(which), partner, spread)
+
+    @cached_property
+    def reference(self) -> np.ndarray | None:
+        """Registered when it is first needed, so that a training starts or resumes sooner."""
         try:
             with single_threaded_itk():
-                reference = warp(partner, head, register_affine(head, partner, seed=0))[which]
+                transform = register_affine(self.head, self.partner, seed=0)
+                return warp(self.partner, self.head, transform)[self.which.numpy()]
         except RegistrationError:
-            reference = None
-        spread = float(partner.slices[partner.mask].std(dtype=np.float64))
-        return cls(head, torch.from_numpy(which), reference, spread)
+            return None
 
     @property
     def slices(self) -> np.ndarray:

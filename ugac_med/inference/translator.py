@@ -70,12 +70,12 @@ class Translator:
         network = model.network(stored) if network is None else network
         self._replaced = _replacements(network, inferer, model, stored, self.default_inferer)
 
-        def runner(network: nn.Module) -> Runner:
-            return Runner(for_inference(deepcopy(network).eval(), hardware), inferer, hardware)
+        def runner(spare: nn.Module) -> Runner:
+            return Runner(for_inference(spare.eval(), hardware), inferer, hardware)
 
-        self.network, self._there = network, runner(network)
+        self.network, self._there = network, runner(deepcopy(network))
         self._back = runner(model.network(str(Direction.parse(stored).back)))
-        self._with_dropout = runner(network) if epistemic else None
+        self._with_dropout = runner(deepcopy(network)) if epistemic else None
         self._epistemic = self._with_dropout and Epistemic(self._with_dropout, epistemic)
 
     @classmethod

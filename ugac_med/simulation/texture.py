@@ -107,9 +107,12 @@ def textured(tissues: np.ndarray, seed: int) -> Tensor:
 def doubled(field: Tensor) -> Tensor:
     """From 2 mm to 1 mm, where each old voxel becomes an even one."""
     for axis in (2, 1, 0):
-        padded = torch.cat([field, field.narrow(axis, -1, 1)], axis)
-        between = field.lerp(padded.narrow(axis, 1, field.shape[axis]), 0.5)
-        field = torch.stack([field, between], axis + 1).flatten(axis, axis + 1)
+        both = field.new_empty((*field.shape[: axis + 1], 2, *field.shape[axis + 1 :]))
+        old, even, odd = (each.movedim(axis, 0) for each in (field, *both.unbind(axis + 1)))
+        even.copy_(old)
+        torch.lerp(old[:-1], old[1:], 0.5, out=odd[:-1])
+        odd[-1] = old[-1]
+        field = both.flatten(axis, axis + 1)
     return field
 
 
