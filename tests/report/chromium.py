@@ -10,6 +10,10 @@ FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
     *("--disable-background-networking", "--disable-component-update", "--hide-scrollbars"),
     *("--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    # Processes and frames made anew for each page, and a toolbar that nobody sees, take seconds.
+    "--disable-features=RenderDocument,SpareRendererForSitePerProcess,BackForwardCache,"
+    "ProactivelySwapBrowsingInstance,PaintHolding,"
+    "InitialWebUI,WebUIReloadButton,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
 )
 
 

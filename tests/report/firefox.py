@@ -16,6 +16,14 @@ PREFERENCES = {
     "browser.download.folderList": 2,
     "browser.download.alwaysOpenPanel": False,
     "widget.gtk.overlay-scrollbars.enabled": True,
+    # Starting a process for each page would take longer than the page's test.
+    "dom.ipc.processPrelaunch.enabled": False,
+    "dom.ipc.keepProcessesAlive.file": 1,
+    "dom.ipc.keepProcessesAlive.web": 1,
+    # A profile that is thrown away needs no record of its visits.
+    "places.history.enabled": False,
+    "browser.chrome.site_icons": False,
+    "browser.sessionstore.interval": 3_600_000,
 }
 
 
