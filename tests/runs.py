@@ -1,6 +1,7 @@
 """Small trainings of the shipped bundle."""
 
 import sys
+from functools import lru_cache
 from pathlib import Path
 
 import nibabel as nib
@@ -9,6 +10,7 @@ import torch
 
 from ugac_med.cli import main
 from ugac_med.data.simulation import simulate_head
+from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.io.nifti import to_image
 from ugac_med.store.model_file import Model
 
@@ -49,6 +51,17 @@ def bundle_command(action, **options):
     config = CONFIGS / {"training": "train.json", "inference": "inference.json"}[action]
     run = [sys.executable, "-m", "monai.bundle", "run", action]
     return run + flags({"config_file": config, **options})
+
+
+def saved_step(run):
+    """For a test that waits. It reads a checkpoint once, and leaves the core to the training."""
+    file = run / "checkpoint.pt"
+    return _step_in(run, file.stat().st_mtime_ns) if file.exists() else 0
+
+
+@lru_cache(1)
+def _step_in(run, _):
+    return Checkpoint.load(run).step
 
 
 def same_weights(first, second):

@@ -94,7 +94,7 @@ def test_real_slabs_are_not_squashed():
     assert there * back == pytest.approx(1, abs=0.12)
 
 
-def test_the_seed_decides_the_result_even_in_parallel():
+def test_the_seed_decides_the_result_even_in_parallel(afresh):
     fixed, moving = head("t1"), head("t2", subject=1)
 
     def parameters(seed):

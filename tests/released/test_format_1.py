@@ -1,6 +1,8 @@
 """What the first release stored, and its configs, open and run. freeze.py made the archive."""
 
+import io
 import json
+import lzma
 import pydoc
 import re
 import tarfile
@@ -25,9 +27,14 @@ DATA = {
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
 
+@pytest.fixture(scope="module")
+def uncompressed():
+    return lzma.decompress(Path(__file__).with_name("format_1.tar.xz").read_bytes())
+
+
 @pytest.fixture(autouse=True)
-def released(tmp_path, monkeypatch, tracking_uri):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+def released(uncompressed, tmp_path, monkeypatch, tracking_uri):
+    with tarfile.open(fileobj=io.BytesIO(uncompressed)) as archive:
         archive.extractall(tmp_path, filter="data")
     key = tmp_path / "pseudonymised" / "pseudonym_key.json"  # it alone holds whole paths
     key.write_text(re.sub(r'"[^"]*(?=/scans/pairs)', f'"{tmp_path}', key.read_text()))

@@ -142,12 +142,14 @@ def test_a_new_contrast_is_added_and_other_directions_stay(train, pairs, tmp_pat
         assert all(torch.equal(model.weights[name][key], weights[key]) for key in weights)
 
 
-def test_adapting_on_everything_at_once_repeats_exactly(train, pairs, tmp_path):
+def test_adapting_on_everything_at_once_repeats_exactly(train, pairs, tmp_path, request):
+    pairs = shutil.copytree(pairs, tmp_path / "two", ignore=shutil.ignore_patterns("person[23]*"))
     unpaired = write_heads(tmp_path / "unpaired", t1=(10,), t2=(11,))
     simulated = {"targets::simulation::share": 0.5, "simulation::generated_heads": 1}
     options = {"model": "shipped-1", "pairs_dir": pairs, "dataset_dir": unpaired, "hold_out": 0}
-    for name in ("first", "second"):
-        assert train(name, max_steps=4, **options, **simulated) == 0
+    assert train("first", max_steps=4, **options, **simulated) == 0
+    request.getfixturevalue("afresh")
+    assert train("second", max_steps=4, **options, **simulated) == 0
     assert same_weights(tmp_path / "first", tmp_path / "second")
     assert not same_weights(tmp_path / "first", locate("shipped").parent)
 

@@ -9,7 +9,8 @@ import time
 import pytest
 from mlflow import MlflowClient
 
-from tests.runs import CONFIGS, SMALL, flags, same_weights
+from tests.monai_command import FORKING_TORCHRUN, TORCHRUN, run_forked
+from tests.runs import CONFIGS, SMALL, flags, same_weights, saved_step
 from ugac_med.engines.checkpoint import Checkpoint
 
 # The bundle's own entry, which also leaves a note of what each rank did.
@@ -43,8 +44,6 @@ for options in json.loads(sys.argv[1]):
     run("training", **options)
 Path(__file__).with_name(f"rank{os.environ['RANK']}.json").write_text(json.dumps(note))
 """
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
-TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +61,12 @@ def plan(heads, tracking_uri):
 
 def test_two_ranks_share_a_training_and_resume_it(plan, tmp_path):
     unbroken, stopped = tmp_path / "unbroken", tmp_path / "stopped"
-    command = [*TORCHRUN, "-m", "monai.bundle", "run", "training"]
+    command = [sys.executable, "-m", *TORCHRUN, "-m", "monai.bundle", "run", "training"]
     command += flags(plan | {"output_dir": stopped, "checkpoint_seconds": 0.1})
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
-    while not ((checkpoint := Checkpoint.load(stopped)) and checkpoint.step):
+    while not saved_step(stopped):
         assert process.poll() is None, process.stderr.read()
-        time.sleep(0.01)
+        time.sleep(0.02)
     process.send_signal(signal.SIGTERM)
     assert process.communicate()[1].count("same command again resumes") == 1
     assert not Checkpoint.load(stopped).finished
@@ -76,8 +75,7 @@ def test_two_ranks_share_a_training_and_resume_it(plan, tmp_path):
     script.write_text(WATCHED)
     options = {k: json.loads(v) if str(v).startswith("[") else v for k, v in plan.items()}
     runs = [{"output_dir": str(stopped)}, {"output_dir": str(unbroken), "experiment": "two ranks"}]
-    command = [*TORCHRUN, script, json.dumps([options | run for run in runs])]
-    ended = subprocess.run(command, capture_output=True, text=True)
+    ended = run_forked([*FORKING_TORCHRUN, script, json.dumps([options | run for run in runs])])
     assert ended.returncode == 0, ended.stderr
     assert ended.stderr.count("resuming from step") == 1
     assert same_weights(stopped, unbroken)

@@ -9,8 +9,8 @@ import pytest
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from tests.monai_command import start_monai_bundle
-from tests.runs import SMALL, bundle_command, same_weights, ugac_med, write_heads
+from tests.monai_command import start_forked
+from tests.runs import SMALL, bundle_command, same_weights, saved_step, ugac_med, write_heads
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.learner import Learner
 from ugac_med.store.model_file import Model
@@ -39,10 +39,10 @@ def unbroken(plan, tmp_path_factory):
 def stop_when(reached, stop_signal, **options):
     """The log and the exit status of MONAI's command, in a process of its own."""
     with NamedTemporaryFile("r") as log:
-        process = start_monai_bundle(log.name, *bundle_command("training", **options)[3:])
+        process = start_forked(bundle_command("training", **options)[2:], os.devnull, log.name)
         while not reached():
             assert process.is_alive(), log.read()
-            time.sleep(0.005)
+            time.sleep(0.02)
         os.kill(process.pid, stop_signal)
         process.join()
         return log.read(), process.exitcode
@@ -53,7 +53,7 @@ def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbr
         return lambda: any(tmp_path.glob(f"*/anchors/round{number}-*"))
 
     def past(step):
-        return lambda: Checkpoint.load(tmp_path).step >= step
+        return lambda: saved_step(tmp_path) >= step
 
     options = plan | {"output_dir": tmp_path, "checkpoint_seconds": 0.1}
     stop_when(in_round(0), signal.SIGKILL, **options)
@@ -70,7 +70,7 @@ def test_stopping_in_every_phase_gives_the_weights_of_an_unbroken_run(plan, unbr
     stop_when(in_round(1), signal.SIGKILL, **options)
     stop_when(past(50), signal.SIGKILL, **options)
     assert not Checkpoint.load(tmp_path).finished
-    assert ugac_med("train", **options) == 0
+    assert ugac_med("train", **plan, output_dir=tmp_path) == 0
     assert same_weights(tmp_path, unbroken)
     assert Checkpoint.load(tmp_path).run_id == run_id
     assert client.get_run(run_id).info.status == "FINISHED"

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
+from tests.monai_command import run_forked
 from tests.runs import SMALL, bundle_command, ugac_med
 from ugac_med import Translator
 from ugac_med.workflows.bundle import Bundle
@@ -16,9 +17,8 @@ from ugac_med.workflows.bundle import Bundle
 def test_monai_trains_and_translates_like_the_other_two_doors(heads, tracking_uri, tmp_path):
     # Fire reads these folder names as a number and as a tuple.
     options = {"dataset_dir": heads, "output_dir": "2024.10", "tracking_uri": tracking_uri}
-    subprocess.run(
-        bundle_command("training", max_steps=3, **options, **SMALL), cwd=tmp_path, check=True
-    )
+    trained = run_forked(bundle_command("training", max_steps=3, **options, **SMALL)[2:], tmp_path)
+    assert trained.returncode == 0, trained.stderr
     command = bundle_command(
         "inference", dataset_dir=heads / "t1", output_dir="a,b#c", dicom="false"
     )

@@ -1,8 +1,6 @@
 """The translation workflow: its start, and real ranks under torchrun with gloo on the CPU."""
 
 import json
-import os
-import subprocess
 import sys
 
 import nibabel as nib
@@ -13,13 +11,13 @@ import torch
 from tests.batch.stand_in import files_under
 from tests.data.builders import save_scans
 from tests.dicom_builders import save, series
+from tests.monai_command import FORKING_TORCHRUN, run_forked
 from tests.runs import bundle_command, ugac_med, write_heads
 
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2"]
-TORCHRUN += ["--rdzv_backend=c10d", "--rdzv_endpoint=127.0.0.1:0", "--local_addr=127.0.0.1"]
+AS_MODULE = "import runpy; runpy.run_module('monai.bundle', run_name='__main__', alter_sys=True)"
 
 
-def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path):
+def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path, monkeypatch):
     source, out, alone = tmp_path / "in", tmp_path / "out", tmp_path / "alone"
     # Ranks take turns, so the second gets a.nii.gz, whose name the first wants too, and c.nii.
     save_scans(source, "a.nii", "a.nii.gz", "b.nii", "d.nii", "e.nii", "f_T2w.nii")
@@ -29,13 +27,10 @@ def test_two_ranks_resume_one_batch_and_a_failure_costs_no_other_scan(tmp_path):
     earlier = (out / "b_translation.nii.gz").stat().st_mtime_ns
 
     command = bundle_command("inference", dataset_dir=source, output_dir=out, device="cpu")
-    ended = subprocess.run(
-        TORCHRUN + command[1:],
-        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else None,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
+    (script := tmp_path / "as_module.py").write_text(AS_MODULE)
+    if sys.platform == "linux":
+        monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    ended = run_forked([*FORKING_TORCHRUN, script, *command[3:]])
     assert ended.returncode == 1, ended.stderr
     assert ended.stdout.count("(1 by an earlier call)") == 1, ended.stderr
     assert "failed: c.nii: It is blank" in ended.stdout
