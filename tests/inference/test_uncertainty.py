@@ -2,11 +2,13 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 import nibabel as nib
 import numpy as np
 import pytest
 
+from tests.evaluation.heads import save, slab
 from tests.runs import ugac_med, write_heads
 from ugac_med import Translator, UserError
 from ugac_med.evaluation.calibration import Fit
@@ -15,7 +17,10 @@ from ugac_med.store.model_file import SHIPPED, Model
 
 @pytest.fixture(scope="module")
 def pairs(tmp_path_factory):
-    return write_heads(tmp_path_factory.mktemp("pairs"), t1=(0, 1, 2), t2=(0, 1, 2))
+    folder = tmp_path_factory.mktemp("pairs")
+    for number, contrast in product(range(3), ("t1", "t2")):
+        save(slab(number, contrast), folder / contrast / f"person{number}.nii")
+    return folder
 
 
 def test_epistemic_adds_two_maps_and_changes_no_other(pairs, tmp_path):

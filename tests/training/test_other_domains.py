@@ -13,10 +13,10 @@ def test_mr_to_ct_gives_hounsfield_units(tracking_uri, tmp_path, monkeypatch):
     data = write_heads(tmp_path / "data", t1=(0, 1, 2), ct=(3, 4, 5))
     (data / "t1").rename(data / "mr")
     run, out = tmp_path / "run", tmp_path / "out"
-    options = {"data_spec": "data_specs/mr_ct.yaml", "dataset_dir": data}
+    options = {"data_spec": "data_specs/mr_ct.yaml", "dataset_dir": data, "patches::count": 4}
     options |= {"generator::widths": "[16,24]", "patches::size": 32, "reviews": 1}
     options |= {"recipes::anchored::registrations": "[0,0.2]", "tracking_uri": tracking_uri}
-    assert ugac_med("train", max_steps=500, output_dir=run, **options) == 0
+    assert ugac_med("train", max_steps=400, output_dir=run, **options) == 0
     new = write_heads(tmp_path / "new", t1=(50,)) / "t1"
     assert ugac_med("translate", new, out, model=run, direction="mr_to_ct") == 0
 

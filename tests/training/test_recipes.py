@@ -32,9 +32,10 @@ def train(heads, tracking_uri, tmp_path):
 
 
 def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
-    smaller = {"generator::widths": "[16,24,24]", "patches::size": 32, "reviews": 1}
+    smaller = {"generator::widths": "[16,24,24]", "patches::size": 32, "patches::count": 4}
     options = {"recipes::anchored::registrations": "[0,0.2]", "tracking_uri": tracking_uri}
-    assert ugac_med("train", max_steps=600, output_dir=tmp_path, **smaller, **options) == 0
+    options |= {"reviews": 1}
+    assert ugac_med("train", max_steps=400, output_dir=tmp_path, **smaller, **options) == 0
     assert "simulated heads" in caplog.text
     for source, target in (("t1", "t2"), ("t2", "t1")):
         pair = Pair.of(simulate_head(50, source), simulate_head(50, target))
