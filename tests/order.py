@@ -3,7 +3,7 @@
 from xdist.scheduler import LoadFileScheduling
 
 # Beginnings of paths, the slowest first. The files of a group go to one worker, since they share
-# something that is slow to make: the server of forks, the browsers, or generated heads.
+# what is slow to make: the server of forks, the browsers, heads or their registrations.
 FIRST = (
     (
         "tests/training/test_ranks",
@@ -19,12 +19,12 @@ FIRST = (
         "tests/corpus/test_variants",
         "tests/simulation/",
     ),
+    ("tests/training/test_recipes", "tests/training/test_formats", "tests/test_manual"),
     ("tests/training/test_pairs",),
-    ("tests/training/test_recipes",),
-    ("tests/test_manual",),
     ("tests/workflows/test_pictures",),
     ("tests/released/",),
     ("tests/training/test_other_domains",),
+    ("tests/workflows/test_painted_labels",),
     ("tests/batch/test_real_exports",),
     ("tests/test_shipped_model",),
     ("tests/inference/",),
