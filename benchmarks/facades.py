@@ -129,11 +129,9 @@ def main() -> None:
         for name, (recipe, changes) in TRAININGS.items():
             run = given.out / f"{name}-seed{seed}"
             options = {"dataset_dir": given.out / "unpaired", "output_dir": run, "seed": seed}
-            options |= {"max_steps": given.steps, "reviews": 1, "recipe": recipe} | changes
-            train(
-                Bundle.shipped("train", options, given.config_file, {"medium": "pictures"}),
-                time.monotonic(),
-            )
+            options |= {"max_steps": given.steps, "reviews": 1, "recipe": recipe}
+            overrides = changes | {"medium": "pictures"}
+            train(Bundle.shipped("train", options, given.config_file, overrides), time.monotonic())
             for direction, scores in stored(run, score, halves).items():
                 results[direction].setdefault(name, []).append(scores)
                 print(run.name, direction, scores, flush=True)
