@@ -27,7 +27,6 @@ nav:
   - The verdict: verdict.md
   - Checking and calibrating at your site: your-site.md
   - Cohorts, BIDS and clusters: cohorts.md
-  - In a container: container.md
   - The method: method.md
   - Reference:
       - Commands: commands.md

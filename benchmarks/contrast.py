@@ -2,7 +2,8 @@
 
 The rules see each sidecar without its file's name, as they would see a scanner's export. The truth
 is what the publishers named the file. The datasets in `TUNING` were looked at to write the rules;
-any other is held out.
+any other is held out. The manual's figures hold out ds001907, ds002080, ds002168, ds003011,
+ds003642, ds003684, ds004332, ds005216, ds005687, ds006239, ds007816 and ds008020.
 
     python -m benchmarks.contrast FOLDER_OF_DATASETS
 """

@@ -27,7 +27,7 @@ ONE_SIDED = (*OF_THE_MODEL, "shading", "output_shading", "stray", "dented")
 TWO_SIDED = ("level", "tail", "detail", "output_level", "output_spread", "output_detail")
 SCORED = (*ONE_SIDED, *TWO_SIDED)
 LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
-# These are multiples of the greatest value in training.
+# Chosen by judgement, as multiples of the greatest value in training.
 MARGINS = {"round_trip": 1.5, "sigma": 1.3}  # where a model has no other ranges
 ENOUGH = {"holes": 3.0, "relative_sigma": 1.5}  # for a review, whatever the loss
 NAMED_FROM = {"shading": 1.3, "noise": 1.2}  # as causes of a loss

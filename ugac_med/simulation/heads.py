@@ -33,7 +33,20 @@ class SimulatedPatches(NamedTuple):
 
 
 class SimulatedHeads:
-    """A source of inputs and their true targets. docs/simulation.md explains the arguments."""
+    """A source of inputs and their true targets. A share is of the patches, unless it says so.
+
+    Args:
+        label_maps: a folder of them. Without it, there are `generated_heads`.
+        lesion_share: that lie on a lesion, whose pixels have `lesion_weight` in the loss.
+        tumour_share: of the lesions. The others are scattered plaques.
+        lesion_power: a target's oedema and tumour are raised to a random power in this range.
+        stripped_share: that show the brain alone.
+        defaced_share: that are empty beyond a flat cut.
+        thick_share: that have slices from 1 mm to `thickest_mm`. The others have 1 mm.
+        upright_share: that are sagittal or coronal.
+        shading: the largest σ of the logarithm of the coil's gain.
+        noise: the largest σ, in multiples of the head's mean.
+    """
 
     contrasts: tuple[str, ...] = CONTRASTS
 

@@ -18,6 +18,7 @@ BRAIN_TOP = (196, 114, 100)  # the voxel for the brain's top, above the middle o
 BRAIN_LITRES = (0.2, 3.0)
 MOST_MAPS = 150  # each takes 11 MB, and their voxels are counted in 31 bits
 
+# 165, 258 and 259 are FreeSurfer's. Those from 502 are SynthSeg's, and were judged by eye.
 LABELS = {
     T.AIR: (0,),
     T.WHITE: (2, 41, 85, *range(251, 256), *range(3000, 5003)),

@@ -47,6 +47,8 @@ class Tissue(IntEnum):
 T = Tissue
 # Against white matter. The first four columns are CONTRASTS as targets show them, where T1 is a
 # gradient echo. Then come a spin-echo T1, and the spread of the logarithm between inputs.
+# They follow the corpus (benchmarks/simulation.py), but a T1's grey matter is darker, towards the
+# SRI24 atlas. Deep grey matter and PD follow that atlas, and disease was judged by eye.
 # fmt: off
 SIGNAL = {
     T.AIR:         (0.00, 0.00, 0.00, 0.00, 0.00, 0.00),
