@@ -1,4 +1,4 @@
-"""Writes that either finish or leave the old file as it was."""
+"""Writes that either finish or leave the old file as it was, and locks around them."""
 
 import errno
 import os
@@ -9,7 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import BaseFileLock, FileLock, SoftFileLock
+
 PARTIAL_SUFFIX = ".ugac-partial"
+MARKER_SUFFIX = ".held"
 PROBE_BYTES = 1 << 20
 
 
@@ -42,6 +45,21 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         temporary.rename(path)
     finally:
         remove(temporary)
+
+
+def locked(path: Path, *, wait: bool = False) -> BaseFileLock:
+    """A lock that is held, for the caller to release. Raises filelock.Timeout if it is taken.
+
+    Where the file system has no locks, a marker beside `path` stands in. One that a killed process
+    left is cleared on the same machine alone.
+    """
+    timeout = -1 if wait else 0
+    try:
+        return FileLock(path).acquire(timeout).lock
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    return SoftFileLock(f"{path}{MARKER_SUFFIX}").acquire(timeout).lock
 
 
 def remove_partial_files(folder: Path) -> None:
