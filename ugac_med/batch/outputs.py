@@ -4,44 +4,53 @@ New outputs are first made in a hidden folder, their sidecar last. Once that is 
 the place of the old ones by renames alone, which a later call finishes if this one is killed.
 """
 
+import glob
 import hashlib
-import itertools
 import os
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import nibabel as nib
 import numpy as np
 from isal import igzip
 from PIL import Image
 
-from ugac_med.batch.folder import REPLACED_FOLDER
+from ugac_med.batch.folder import REGIONS_FILE, SET_ASIDE, set_aside_folder
 from ugac_med.batch.manifest import Item
 from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.batch.names import DICOM_KIND_SUFFIX, Place
-from ugac_med.batch.request import BatchResult, Options
-from ugac_med.batch.sidecar import (
-    Identity,
-    Sidecar,
-    hash_files,
-    hash_text,
-    read_sidecar,
-    write_sidecar,
-)
+from ugac_med.batch.request import KINDS, BatchResult, Options
+from ugac_med.batch.sidecar import Identity, Sidecar, hash_files, hash_text, read_sidecar
 from ugac_med.errors import ScanError, UserError, writing_to
+from ugac_med.findings import Kind
 from ugac_med.io import atomic, derivative
 from ugac_med.io.dicom import files as dicom_files
 from ugac_med.io.dicom.scan import DicomScan
+from ugac_med.io.json_file import read_json
 from ugac_med.io.nifti import affine_in_millimetres
-from ugac_med.io.scan import OUTPUT_MARK
+from ugac_med.io.scan import OUTPUT_MARK, Scan
 from ugac_med.volume import Volume
 
 DICOM_KINDS = ("translation", "uncertainty")
 EARLIER_SIDECAR = "earlier"  # in the hidden folder, while the renames last
-SIGNATURES = (b"\x1f\x8b", b"\x89P", b"II", b"\0\0")  # gzip, PNG, TIFF, and a lost block
+SIGNATURES = (
+    b"\x1f\x8b",
+    b"\x89P",
+    b"II",
+    b"\x5c\x01",
+    b"\0\0",
+)  # gzip, PNG, TIFF, NIfTI, a lost block
+NO_STUDY = Kind(
+    "no_study",
+    "unchecked",
+    "No DICOM was written: the input is not DICOM, so it has no study to join.",
+)()
+NO_SUCH_MAP = Kind(
+    "no_such_map", "unchecked", "--maps names {maps}, which this call does not give for it."
+)
 
 
 class State(Enum):
@@ -50,16 +59,11 @@ class State(Enum):
     CHANGED = "it opens, or is another kind of file, so it may be somebody's work"
 
 
-class Written(NamedTuple):
-    """`kept_in` is the folder to which earlier outputs were moved, if any were."""
-
-    sidecar: Sidecar
-    kept_in: Path | None
-
-
-def settings_of(model_settings: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    own = options.model_dump(include={"dicom", "maps", "int16"})
-    return {**model_settings, **own, **({"side_by_side": True} if options.side_by_side else {})}
+def draft_of(identity: Identity, settings: Mapping[str, Any], options: Options) -> Sidecar:
+    """The sidecar, as far as it is known before the model has run."""
+    own = options.model_dump(include={"dicom", "maps", "int16"}, mode="json")
+    own |= {"side_by_side": True} if options.side_by_side else {}
+    return Sidecar(**identity.stored(), **settings, **own)
 
 
 def save_result(
@@ -69,6 +73,7 @@ def save_result(
     *,
     settings: Mapping[str, Any],
     source: Volume | None = None,
+    others: Sequence[Volume] = (),
     medium: Medium = SCANS,
     **options: Any,
 ) -> Path:
@@ -76,39 +81,42 @@ def save_result(
 
     Args:
         settings: the direction and the model's provenance.
-        source: the input, whose voxels are hashed. Without it, the translation's are.
+        source, others: the inputs, whose voxels are hashed. Without them, the translation's are.
         options: `maps` and `int16`, as the command's.
     """
     chosen = Options.of(**options)
     place = Place(medium, folder / f"{name}.json")
     if not name or place.sidecar.parent != folder:
         raise UserError(f"'{name}' cannot name the outputs. Give a name without a folder.")
-    voxels = np.ascontiguousarray((source or result.volumes["translation"]).voxels)
-    identity = Identity(name, hashlib.sha256(voxels.data).hexdigest(), hash_text(name))
+    first, *further = (
+        hashlib.sha256(np.ascontiguousarray(volume.voxels).data).hexdigest()
+        for volume in (source or result.volumes["translation"], *others)
+    )
+    identity = Identity(name, first, hash_text(name), others=tuple((name, h) for h in further))
     with writing_to(folder):
         settle(folder, folder, name)
-        if os.path.lexists(place.sidecar) and not read_sidecar(place.sidecar):
-            raise UserError(f"{place.sidecar} is not from {OUTPUT_MARK}. Choose another name.")
-        draft = Sidecar(identity, settings_of(settings, chosen))
-        write_outputs(place, draft, result, result.volumes, chosen, folder)
+        draft = draft_of(identity, settings, chosen)
+        write_outputs(place, draft, result, result.volumes, folder)
     return place.sidecar
 
 
 def finished_earlier(place: Place, draft: Sidecar) -> Sidecar | None:
-    """The sidecar of an earlier call, if its inputs and settings hold and nothing is lost.
+    """The sidecar of an earlier call, if that gave all that is wanted, and nothing is lost.
 
     Raises ScanError if somebody has changed an output.
     """
     if not (earlier := read_sidecar(place.sidecar)):
         return None
-    states = _unchanged_states(place, earlier)
-    same = earlier.identity.contents == draft.identity.contents and earlier.same_settings(draft)
-    if not same or State.LOST in states:
+    if State.LOST in _unchanged_states(place, earlier) or not earlier.gives(draft):
+        return None
+    wanted, had = _joint_choice(earlier, draft), _joint_choice(earlier, earlier)
+    lacks_source = "source" in (draft.settings["maps"] or ()) and "source" not in earlier.files
+    if wanted != had or (lacks_source and not had["maps"]):
         return None
     hashes = earlier.hashes or {kind: _hash(place.output(kind)) for kind in earlier.files}
-    current = replace(earlier, identity=draft.identity, bids=draft.bids, hashes=hashes)
+    current = earlier.changed(**draft.identity.stored(), **draft.bids, output_sha256=hashes)
     if current != earlier:  # the input was moved, or the sidecar is of an earlier format
-        write_sidecar(current, place.sidecar)
+        current.write(place.sidecar)
     _describe_maps(place, current)
     return current
 
@@ -118,64 +126,75 @@ def write_outputs(
     draft: Sidecar,
     result: BatchResult,
     volumes: Mapping[str, Volume],
-    options: Options,
     output_dir: Path,
-    as_series: tuple[DicomScan, str] | None = None,
-) -> Written:
-    """Write those of `volumes` that the options name. Raises ScanError and OSError.
+    scan: Scan | None = None,
+) -> tuple[Sidecar, tuple[str, ...]]:
+    """Write those of `volumes` that the draft names. Gives the sidecar, and findings of this call.
 
-    Args:
-        draft: the sidecar, as far as it is known before the model has run.
-        as_series: the scan whose study DICOM outputs join, and their contrast.
+    DICOM outputs join the study of `scan`. Raises ScanError and OSError.
     """
     for kind, volume in volumes.items():
         if not np.isfinite(volume.voxels).all():
             raise ScanError(f"The model's {kind} holds values that are not finite.")
-    chosen = {kind: volumes[kind] for kind in options.maps or volumes if kind in volumes}
-    absent = [kind for kind in options.maps or () if kind not in volumes]
-    unmet = [f"--maps names {' and '.join(absent)}, which this call does not give for it."]
+    if (earlier := read_sidecar(place.sidecar)) and earlier.gives(draft):
+        draft = draft.changed(**_joint_choice(earlier, draft))
+    maps, dicom, int16 = (draft.settings[key] for key in ("maps", "dicom", "int16"))
+    chosen = {kind: volumes[kind] for kind in maps or volumes if kind in volumes}
+    findings = [*draft.findings, *result.warnings]
+    if absent := [kind for kind in maps or () if kind not in volumes]:
+        findings.append(NO_SUCH_MAP(maps=" and ".join(absent)))
     if not chosen:
-        raise ScanError(unmet[0])
-    series = [kind for kind in DICOM_KINDS if as_series and kind in chosen]
-    kinds = [*chosen, *(kind + DICOM_KIND_SUFFIX for kind in series)]
-    _check_replaceable(place, kinds)
+        raise ScanError(findings[-1])
+    study = scan if dicom and isinstance(scan, DicomScan) else None
+    findings += [NO_STUDY] if dicom and not study else []
+    series = [kind for kind in DICOM_KINDS if study and kind in chosen]
+    paths = {k: place.output(k) for k in (*chosen, *(kind + DICOM_KIND_SUFFIX for kind in series))}
+    _check_replaceable(place, list(paths), earlier)
 
     stage = _stage_of(place.sidecar)
-    staged = {kind: stage / place.output(kind).name for kind in kinds}
-    warnings = [*draft.warnings, *result.warnings, *(unmet if absent else [])]
+    staged = {kind: stage / path.name for kind, path in paths.items()}
     try:
         for kind, volume in chosen.items():
-            place.medium.write(kind, volume, staged[kind], description_of(kind), options.int16)
-        if as_series and series:
-            from ugac_med.io.dicom.writer import DerivedSeriesWriter  # highdicom is slow to import
+            place.medium.write(kind, volume, staged[kind], description_of(kind), int16)
+        if study and series:
+            from ugac_med.io.dicom.writer import DerivedSeriesWriter  # slow to import
 
-            writer = DerivedSeriesWriter(*as_series)
+            writer = DerivedSeriesWriter(study, draft.target)
             for kind in series:
                 writer.write(chosen[kind], kind, staged[kind + DICOM_KIND_SUFFIX])
-            warnings += writer.warnings
-        sidecar = replace(
-            draft,
-            files={kind: path.name for kind, path in staged.items()},
-            sizes={kind: _size(path) for kind, path in staged.items()},
-            hashes={kind: _hash(path) for kind, path in staged.items()},
-            warnings=tuple(dict.fromkeys(warnings)),
+            findings += writer.warnings
+        sidecar = draft.changed(
+            outputs={k: os.path.relpath(path, place.sidecar.parent) for k, path in paths.items()},
+            output_bytes={kind: _size(path) for kind, path in staged.items()},
+            output_sha256={kind: _hash(path) for kind, path in staged.items()},
+            findings=tuple(dict.fromkeys(findings)),
             trust=result.trust,
             expected_error=result.expected_error,
         )
-        write_sidecar(sidecar, stage / place.sidecar.name)
+        sidecar.write(stage / place.sidecar.name)
     except BaseException:
         atomic.remove(stage)
         raise
-    kept_in = _put_in_place(place.sidecar, sidecar, output_dir)
+    set_aside = _put_in_place(place.sidecar, sidecar, output_dir)
     _describe_maps(place, sidecar)
-    return Written(sidecar, kept_in)
+    return sidecar, set_aside
+
+
+def _joint_choice(earlier: Sidecar, draft: Sidecar) -> dict[str, Any]:
+    """A call that asks for fewer files of the same result takes none away."""
+    one, other = earlier.settings.get("maps"), draft.settings.get("maps")
+    return {
+        "maps": one and other and [kind for kind in KINDS if kind in (*one, *other)],
+        "dicom": bool(earlier.settings.get("dicom") or draft.settings.get("dicom")),
+        "int16": bool(draft.settings.get("int16")),
+    }
 
 
 def settle(folder: Path, output_dir: Path, only: str | None = None) -> None:
     """Finish or remove what a killed call left. With `only`, other jobs may be writing there."""
-    any_stage = f".*{atomic.PARTIAL_SUFFIX}"
-    stages = [_stage_of(folder / f"{only}.json")] if only else folder.glob(any_stage)
-    for stage in list(stages):
+    for stage in list(
+        folder.glob(f".{f'{glob.escape(only)}[._]' if only else ''}*{atomic.PARTIAL_SUFFIX}")
+    ):
         name = stage.name[1:].removesuffix(atomic.PARTIAL_SUFFIX)
         if sidecar := read_sidecar(stage / name):
             _put_in_place(folder / name, sidecar, output_dir)
@@ -188,7 +207,7 @@ def read_output(output_dir: Path, item: Item, kind: str) -> Volume:
     path, sidecar = output_dir / item.outputs[kind], read_sidecar(output_dir / str(item.sidecar))
     if not sidecar or kind not in sidecar.files or _state(path, kind, sidecar) != State.WHOLE:
         raise ScanError(f"Its {kind} is not as it was written. Run `ugac-med translate` again.")
-    if path.suffix != ".gz":
+    if path.suffix not in (".gz", ".nii"):
         raise ScanError("It is a picture, not a scan.")
     image = nib.load(path)
     assert isinstance(image, nib.Nifti1Image)
@@ -221,8 +240,11 @@ def _unchanged_states(place: Place, sidecar: Sidecar) -> list[State]:
     return list(states.values())
 
 
-def _check_replaceable(place: Place, kinds: list[str]) -> None:
-    earlier = read_sidecar(place.sidecar)
+def _check_replaceable(place: Place, kinds: list[str], earlier: Sidecar | None) -> None:
+    if not earlier and os.path.lexists(place.sidecar):
+        is_damaged = not read_json(place.sidecar)
+        if not (is_damaged and place.medium.is_earlier_output(place.output("translation"))):
+            raise ScanError(f"{place.sidecar.name} is not from {OUTPUT_MARK}, and is in the way.")
     recorded = list(earlier.files) if earlier else []
     if earlier:  # again, since translating takes time
         _unchanged_states(place, earlier)
@@ -235,38 +257,42 @@ def _check_replaceable(place: Place, kinds: list[str]) -> None:
             )
 
 
-def _put_in_place(sidecar_path: Path, sidecar: Sidecar, output_dir: Path) -> Path | None:
-    """Can be cut short and run again. Deletes only what the same inputs gave, or give again."""
+def _put_in_place(sidecar_path: Path, sidecar: Sidecar, output_dir: Path) -> tuple[str, ...]:
+    """Can be cut short and run again. Deletes only what it has made again. Gives findings."""
     folder, stage = sidecar_path.parent, _stage_of(sidecar_path)
     if os.path.lexists(sidecar_path):  # first, so that no sidecar vouches for a mixed set
         sidecar_path.replace(stage / EARLIER_SIDECAR)
     earlier = read_sidecar(stage / EARLIER_SIDECAR)
-    same_inputs = earlier and earlier.identity.contents == sidecar.identity.contents
-    below = sidecar_path.relative_to(output_dir).with_suffix("")
-    numbered = (output_dir / REPLACED_FOLDER / below / str(n) for n in itertools.count(1))
-    kept_in = next(path for path in numbered if not path.exists())
+    kept_in = set_aside_folder(output_dir, sidecar_path.relative_to(output_dir).with_suffix(""))
 
     def is_disposable(kind: str, path: Path) -> bool:
         if not earlier or kind not in earlier.files:
             return _hash(path) == sidecar.hashes.get(kind)
-        state = _state(path, kind, earlier)
-        return state == State.LOST or (state == State.WHOLE and bool(same_inputs))
+        state, made_again = _state(path, kind, earlier), kind in sidecar.files
+        return state == State.LOST or (
+            state == State.WHOLE and made_again and earlier.gives(sidecar)
+        )
 
     for kind, name in ((earlier.files if earlier else {}) | sidecar.files).items():
-        path, is_staged = folder / name, (stage / name).exists()
+        path = Path(os.path.normpath(folder / name))
+        is_staged = (stage / path.name).exists()
         if os.path.lexists(path) and (is_staged or kind not in sidecar.files):
             if is_disposable(kind, path):
                 atomic.remove(path)
             else:
                 kept_in.mkdir(parents=True, exist_ok=True)
-                path.rename(kept_in / name)
+                path.rename(kept_in / path.name)
         if is_staged:
-            (stage / name).rename(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            (stage / path.name).rename(path)
     if earlier and kept_in.exists():
         (stage / EARLIER_SIDECAR).rename(kept_in / sidecar_path.name)
+        with suppress(FileNotFoundError):  # its figures are those of the earlier outputs
+            (output_dir / REGIONS_FILE).replace(kept_in / REGIONS_FILE)
     (stage / sidecar_path.name).rename(sidecar_path)
     atomic.remove(stage)
-    return kept_in if kept_in.exists() else None
+    kept = kept_in.relative_to(output_dir).as_posix()
+    return (SET_ASIDE(folder=kept),) if kept_in.exists() else ()
 
 
 def _describe_maps(place: Place, sidecar: Sidecar) -> None:
@@ -302,8 +328,11 @@ def _opens(path: Path) -> bool:
                 while stream.read(1 << 20):
                     pass
             return path.stat().st_size > 0
-        with Image.open(path) as picture:
-            picture.load()
+        if path.suffix == ".nii":
+            np.asarray(nib.Nifti1Image.load(path).dataobj)
+        else:
+            with Image.open(path) as picture:
+                picture.load()
     except Exception:  # each decoder has errors of its own
         return False
     return True

@@ -85,7 +85,7 @@ def _words(given: object) -> list[str]:
 class BatchResult(Protocol):
     @property
     def volumes(self) -> Mapping[str, Volume]:
-        """By kind, each on the first input's grid: translation, and maybe others of KINDS."""
+        """By kind, all on one grid, which may be no input's: translation, and maybe others of KINDS."""
 
     @property
     def warnings(self) -> tuple[str, ...]: ...

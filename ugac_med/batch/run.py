@@ -1,36 +1,127 @@
-"""Translate every usable scan under an input, and account for the rest."""
+"""The one way through: from a plan to the outputs, the manifest and the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from ugac_med.batch.folder import (
-    NOT_BIDS,
-    SharedFolder,
-    WholeFolder,
-    gather_jobs,
-    lock_output_dir,
-)
-from ugac_med.batch.manifest import MANIFEST_FILE, Ledger, Manifest
+from tqdm import tqdm
+
+from ugac_med.batch.folder import NOT_BIDS, SharedFolder, WholeFolder, gather_jobs, lock_output_dir
+from ugac_med.batch.ledger import Ledger
+from ugac_med.batch.manifest import MANIFEST_FILE, Cell, ExamRecord, Manifest, ScanRecord
 from ugac_med.batch.medium import SCANS, Medium
-from ugac_med.batch.names import assign_pseudonyms
+from ugac_med.batch.names import Layout, assign_pseudonyms
+from ugac_med.batch.orders import Order, Plan, Row
 from ugac_med.batch.reporting import Reporter, explain
 from ugac_med.batch.request import Alone, BatchModel, Options, Team
-from ugac_med.batch.selection import check_input, input_root
+from ugac_med.batch.selection import HAS_REAL, Candidate, check_input, input_root
 from ugac_med.batch.summary import Summary
-from ugac_med.batch.tasks import Task, Worker, hash_inputs, plan_tasks
+from ugac_med.batch.tasks import ModelFor, Task, Worker, hash_inputs, plan_tasks
 from ugac_med.errors import UserError, writing_to
 from ugac_med.io import bids, derivative
 from ugac_med.io.contrast import modality_of
-from ugac_med.io.people import Found
 from ugac_med.io.pictures.search import is_picture
 from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
 from ugac_med.io.walk import BIDS_SIDE_FOLDER
 from ugac_med.report.store import Store
 
 Result = TypeVar("Result")
+Names = Mapping[Scan | Unusable, str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One call. `plan` searches the input, once the output folder is ours."""
+
+    input_path: Path
+    output_dir: Path
+    options: Options
+    targets: Sequence[str]
+    plan: Callable[[], Plan]
+    model_for: ModelFor
+    medium: Medium = SCANS
+
+    def run(self, team: Team | None = None) -> Summary:
+        """Write the outputs, manifest and report, show the progress, and print the summary.
+
+        Raises UserError for a wrong call. What an earlier call finished is left alone.
+        The members of a team share the scans. The first does the rest, and all get its summary.
+        """
+        options, team, held = self.options, team or Alone(), ExitStack()
+        reporter = Reporter(self.output_dir) if options.report else None
+        folder_type = SharedFolder if options.participant_label else WholeFolder
+        folder = folder_type(self.output_dir, options, held)
+        with held:
+            ledger, tasks = _by_the_first(team, lambda: self._begin(folder, reporter))
+            try:
+                worker = Worker(self.model_for, options, ledger, reporter)
+                worker.run(team.share(tasks), progress=team.first)
+                for other in team.gather(ledger):
+                    ledger.absorb(other)
+            except BaseException:
+                if team.first:
+                    with suppress(OSError):
+                        folder.record(ledger.manifest)
+                raise
+            return _by_the_first(team, lambda: _end(folder, ledger, reporter))
+
+    @property
+    def _as_bids(self) -> bool:
+        return bids.is_dataset(self.input_path) and not self.options.pseudonymise
+
+    def _check(self) -> None:
+        options = self.options
+        for name in self.medium.refused_options:
+            if getattr(options, name):
+                raise UserError(f"--{name} is not for {self.medium.noun}s. Leave it out.")
+        check_input(self.input_path, options)
+        for target in self.targets:
+            if options.dicom and modality_of(target) != "MR":
+                raise UserError(f"--dicom writes MR images alone, not {target}. Leave it out.")
+        if self._as_bids and options.maps and "translation" not in options.maps:
+            raise UserError("In BIDS, the sidecar is the translation's. Add translation to --maps.")
+        self.medium.check_input(self.input_path)
+
+    def _begin(self, folder: WholeFolder, reporter: Reporter | None) -> tuple[Ledger, list[Task]]:
+        """A ledger that holds the refused orders, and a task for each of the others."""
+        options, root, out = self.options, input_root(self.input_path), self.output_dir
+        self._check()
+        with writing_to(out):
+            folder.claim(self.input_path)
+        plan = self.plan()
+        wanted = [order for order in plan.orders if not _is_own_output(order.found, out)]
+        orders, contents = hash_inputs(wanted, self.medium.noun)
+        in_exams = (found for row in plan.rows for found, *_ in row.scans)
+        named = list(dict.fromkeys([*(order.found for order in orders), *contents, *in_exams]))
+        with writing_to(out), folder.turn():
+            if self._as_bids:
+                derivative.describe_dataset(out, root, self.targets, NOT_BIDS)
+            if options.pseudonymise:
+                names = dict(zip(named, assign_pseudonyms(named, contents, out), strict=True))
+                orders, rows = _under_neutral_names(orders, plan.rows, names)
+            else:
+                names = {found: found.path.relative_to(root).as_posix() for found in named}
+                rows = plan.rows
+            ledger = Ledger(root, out, options.pseudonymise, [_record(row, names) for row in rows])
+            for position, order in enumerate(orders):
+                ledger.expect(order, names)
+                if order.refusal:
+                    ledger.refuse(position, order.refusal)
+            inputs = [item.input for item in ledger.expected]
+            folder.check_free(inputs)
+            layout = Layout(self.medium, root, out, self._as_bids)
+            tasks = plan_tasks(orders, names, contents, ledger, self.model_for, layout, options)
+            sidecars = [task.place.sidecar.relative_to(out).as_posix() for task in tasks]
+            folder.begin(ledger.manifest.model_copy(update={"complete": False}), inputs, sidecars)
+            with suppress(OSError):
+                Store(out).withdraw_page()
+            if reporter:
+                with suppress(UserError, OSError):  # writing the report says what is wrong
+                    reporter.claim()
+        _copy_cases(orders, ledger)
+        return ledger, [task for task in tasks if task.position not in ledger.items]
 
 
 def run_batch(
@@ -42,29 +133,16 @@ def run_batch(
     team: Team | None = None,
     **given: Any,
 ) -> Summary:
-    """Write the outputs, manifest and report, show the progress, and print the summary.
+    """Translate every usable scan in one direction. `given` are the fields of `Options`."""
+    options = Options.of(**given)
 
-    `given` are the fields of `Options`. Raises UserError for a wrong call.
-    A scan that an earlier call finished is left alone.
-    The members of a team share the scans. The first does the rest, and all get its summary.
-    """
-    options, team, held = Options.of(**given), team or Alone(), ExitStack()
-    reporter = Reporter(output_dir) if options.report else None
-    folder = (SharedFolder if options.participant_label else WholeFolder)(output_dir, options, held)
-    with held:
-        ledger, tasks = _by_the_first(
-            team, lambda: _begin(input_path, folder, model, medium, options, reporter)
-        )
-        try:
-            Worker(model, options, ledger, reporter).run(team.share(tasks), progress=team.first)
-            for other in team.gather(ledger):
-                ledger.absorb(other)
-        except BaseException:
-            if team.first:
-                with suppress(OSError):
-                    folder.record(ledger.manifest)
-            raise
-        return _by_the_first(team, lambda: _end(folder, ledger, reporter))
+    def plan() -> Plan:
+        candidates = medium.select(input_path, model.sources, model.target, options)
+        return Plan([_order(candidate, model) for candidate in candidates])
+
+    return Batch(
+        input_path, output_dir, options, [model.target], plan, lambda _: model, medium
+    ).run(team)
 
 
 def rebuild_report(output_dir: Path) -> Path:
@@ -77,61 +155,60 @@ def rebuild_report(output_dir: Path) -> Path:
         return Reporter(output_dir).write(manifest.items, complete=manifest.complete)
 
 
-def _begin(
-    input_path: Path,
-    folder: WholeFolder,
-    model: BatchModel,
-    medium: Medium,
-    options: Options,
-    reporter: Reporter | None,
-) -> tuple[Ledger, list[Task]]:
-    """A ledger that holds the unusable inputs, and a task for each of the others."""
-    as_bids = bids.is_dataset(input_path) and not options.pseudonymise
-    for name in medium.refused_options:
-        if getattr(options, name):
-            raise UserError(f"--{name} is not for {medium.noun}s. Leave it out.")
-    check_input(input_path, options)
-    if options.dicom and modality_of(model.target) != "MR":
-        raise UserError(f"--dicom writes MR images alone, not {model.target}. Leave it out.")
-    if as_bids and options.maps and "translation" not in options.maps:
-        raise UserError("In BIDS, the sidecar is the translation's. Add translation to --maps.")
-    medium.check_input(input_path)
-    with writing_to(folder.path):
-        folder.claim(input_path)
+def _order(candidate: Candidate, model: BatchModel) -> Order:
+    if isinstance(refusal := candidate.verdict, Unusable):
+        return Order(candidate.found, refusal, has_real=refusal.reason.startswith(HAS_REAL))
+    return Order(
+        candidate.found,
+        scans=candidate.scans,
+        sources=model.sources,
+        target=model.target,
+        findings=candidate.warnings,
+        real=candidate.real,
+    )
 
-    selected = medium.select(input_path, model.sources, model.target, options)
-    selected = [c for c in selected if not _is_own_output(c.found, folder.path)]
-    candidates, contents = hash_inputs(selected, medium.noun)
-    found = [candidate.found for candidate in candidates]
-    listed = {item for item in found if isinstance(item, Scan)}
-    named = found + [scan for scan in contents if scan not in listed]  # of another modality
-    root = input_root(input_path)
-    ledger = Ledger(root, folder.path, options.pseudonymise)
-    with writing_to(folder.path), folder.turn():
-        if as_bids:
-            derivative.describe_dataset(folder.path, root, model.sources, model.target, NOT_BIDS)
-        if options.pseudonymise:
-            names = assign_pseudonyms(named, contents, folder.path)
-        else:
-            names = [item.path.relative_to(root).as_posix() for item in named]
-        for position, candidate in enumerate(candidates):
-            ledger.expect(candidate.found, names[position])
-            if isinstance(candidate.verdict, Unusable):
-                ledger.refuse(position, candidate.verdict)
-        folder.begin(replace(ledger.manifest, complete=False), names[: len(found)])
-        with suppress(OSError):
-            Store(folder.path).withdraw_page()
-        if reporter:
-            with suppress(UserError, OSError):  # writing the report says what is wrong
-                reporter.claim()
-    name_of = {s: name for s, name in zip(named, names, strict=True) if isinstance(s, Scan)}
-    tasks = plan_tasks(candidates, name_of, contents, ledger, model, medium, options, as_bids)
-    return ledger, tasks
+
+def _under_neutral_names(
+    orders: list[Order], rows: list[Row], names: Names
+) -> tuple[list[Order], list[Row]]:
+    """An exam goes by the earliest pseudonym among its scans. No real file is copied."""
+    people = {(row.person, row.visit): min(names[f] for f, *_ in row.scans) for row in rows}
+    return (
+        [
+            replace(
+                order,
+                person=people.get((order.person, order.visit), names[order.found]),
+                visit="",
+                case=None,
+            )
+            for order in orders
+        ],
+        [replace(row, person=people[row.person, row.visit], visit="") for row in rows],
+    )
+
+
+def _record(row: Row, names: Names) -> ExamRecord:
+    cells = {
+        contrast: Cell("real", why, names[real]) if real else Cell("missing", why)
+        for contrast, (why, real) in row.contrasts.items()
+    }
+    scans = tuple(ScanRecord(names[found], *choice) for found, *choice in row.scans)  # type: ignore[arg-type]
+    return ExamRecord(row.person, row.visit, cells, scans)
+
+
+def _copy_cases(orders: Sequence[Order], ledger: Ledger) -> None:
+    """First, so that a case is whole as soon as it has its synthetic scans."""
+    cases = {order.case.folder: (n, order.case) for n, order in enumerate(orders) if order.case}
+    for position, case in tqdm(cases.values(), desc="Copying", unit="case", delay=2):
+        with ledger.failing_alone(position):
+            ledger.add_findings(position, case.copy_real_files(ledger.output_dir))
 
 
 def _end(folder: WholeFolder, ledger: Ledger, reporter: Reporter | None) -> Summary:
     own = ledger.manifest
-    summary = Summary(tuple(own.items), folder.path, len(ledger.resumed))
+    summary = Summary(
+        tuple(own.items), folder.path, len(ledger.resumed), tuple(own.exams), ledger.lacks_nothing
+    )
     try:
         with folder.turn():
             if not (manifest := folder.end(own)):
@@ -152,7 +229,7 @@ def _with_report(summary: Summary, manifest: Manifest, reporter: Reporter) -> Su
         return replace(summary, report_problem=problem)
 
 
-def _is_own_output(found: Found, output_dir: Path) -> bool:
+def _is_own_output(found: Scan | Unusable, output_dir: Path) -> bool:
     """What this batch writes inside its input is left out, so every call lists the same items."""
     if not isinstance(found, Unusable) or found.reason not in (EARLIER_OUTPUT, BIDS_SIDE_FOLDER):
         return False

@@ -5,18 +5,26 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PlainSerializer, PlainValidator, computed_field
 
 from ugac_med import __version__
+from ugac_med.findings import Finding, Severity
 from ugac_med.io import derivative, packed
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 
-SIDECAR_FORMAT = 2
-NOTICE = "Synthetic images, for research only."
-DECISIVE = ("direction", "dicom", "maps", "int16", "side_by_side", "settings")  # and the model
+WRITTEN_BY = {"name": OUTPUT_MARK, "version": __version__}
+# How the sentences of earlier releases begin that say nothing against a scan.
+OLD_NOTES = (
+    *("Not checked: ", "Its contrast went unchecked", "No DICOM was written"),
+    *("Its DICOM outputs name", "The model was trained without"),
+)
+
+StoredFinding = Annotated[Finding, PlainValidator(Finding.of), PlainSerializer(Finding.stored)]
 
 
 @dataclass(frozen=True)
@@ -54,24 +62,108 @@ class Identity:
     def contents(self) -> list[str]:
         return [self.content, *(content for _, content in self.others)]
 
+    def stored(self) -> dict[str, Any]:
+        return {
+            "input": self.input,
+            "input_sha256": self.content,
+            "input_location_sha256": self.location,
+            "input_series_sha256": self.series,
+            "other_inputs": [{"input": name, "sha256": digest} for name, digest in self.others],
+        }
 
-@dataclass(frozen=True)
-class Sidecar:
-    """`files`, `sizes` (in bytes) and `hashes` are by kind. `bids` is empty outside a BIDS tree."""
 
-    identity: Identity
-    settings: dict[str, Any]
-    files: dict[str, str] = field(default_factory=dict)
-    sizes: dict[str, int] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+class Sidecar(BaseModel, frozen=True, extra="allow"):
+    """`files`, `sizes` and `hashes` are by kind. Further keys are BIDS's, or else settings."""
+
+    format: Literal[3] = 3
+    written_by: dict[str, str] = WRITTEN_BY
+    notice: str = "Synthetic images, for research only."
+    input: str
+    input_sha256: str
+    input_location_sha256: str
+    input_series_sha256: str
+    other_inputs: list[dict[Literal["input", "sha256"], str]]
+    files: dict[str, str] = Field({}, alias="outputs")
+    sizes: dict[str, int] = Field({}, alias="output_bytes")
+    hashes: dict[str, str] = Field({}, alias="output_sha256")
+    findings: tuple[StoredFinding, ...] = ()
     trust: str = "ok"
     expected_error: float | None = None
-    hashes: dict[str, str] = field(default_factory=dict)
-    bids: dict[str, Any] = field(default_factory=dict)
 
-    def same_settings(self, other: "Sidecar") -> bool:
-        """In what decides the outputs. Versions, and the name that a model goes by, do not."""
-        return _decisive(self.settings) == _decisive(other.settings)
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.findings
+
+    @property
+    def identity(self) -> Identity:
+        others = tuple((other["input"], other["sha256"]) for other in self.other_inputs)
+        hashes = self.input_sha256, self.input_location_sha256, self.input_series_sha256
+        return Identity(self.input, *hashes, others)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {k: v for k, v in (self.model_extra or {}).items() if k not in derivative.FIELDS}
+
+    @property
+    def bids(self) -> dict[str, Any]:
+        return {k: v for k, v in (self.model_extra or {}).items() if k in derivative.FIELDS}
+
+    @property
+    def target(self) -> str:
+        return str(self.settings.get("direction")).rpartition("_to_")[2]
+
+    def changed(self, **stored: Any) -> "Sidecar":
+        """A checked copy. The keys are the file's."""
+        kept = self.model_dump(by_alias=True, exclude={"warnings", "findings"})
+        return Sidecar(**kept | {"findings": self.findings} | stored)
+
+    def gives(self, wanted: "Sidecar") -> bool:
+        """Whether it comes from the same inputs, model and settings.
+
+        Versions, the name that a model goes by, and what the hardware chose do not count.
+        """
+        asked = wanted.settings.get("settings", {}).get("precision") or ""
+        return (
+            self.identity.contents == wanted.identity.contents
+            and _decisive(self.settings) == _decisive(wanted.settings)
+            and asked in self.settings.get("settings", {}).get("hardware", asked)
+        )
+
+    def write(self, path: Path) -> None:
+        write_json(self.changed(written_by=WRITTEN_BY).model_dump(by_alias=True), path)
+
+
+def read_sidecar(path: Path) -> Sidecar | None:
+    """None unless the file is a whole sidecar of ours, of any release."""
+    content = read_json(path)
+    try:
+        if content["written_by"]["name"] != OUTPUT_MARK:
+            return None
+        if content["format"] == 1:  # the first call that resumes it adds the hashes
+            content |= {"input_series_sha256": "", "other_inputs": [], "format": 2}
+        if content["format"] == 2:
+            content |= {"findings": old_findings(content), "format": 3}
+        del content["warnings"]
+        sidecar = Sidecar(**content)
+    except (KeyError, TypeError, AttributeError, ValueError):
+        return None
+    # These become paths that are moved and deleted. Only a BraTS case's scan lies elsewhere.
+    in_case = rf"(\.\./)+([^/]+/)+{re.escape(path.stem)}\.nii(\.gz)?"
+    is_sound = sidecar.files.keys() == sidecar.sizes.keys() and all(
+        re.fullmatch(r"\w+", kind) and re.fullmatch(rf"[^/]*[^./][^/]*|{in_case}", name)
+        for kind, name in sidecar.files.items()
+    )
+    return sidecar if sidecar.files and is_sound else None
+
+
+def old_findings(stored: dict[str, Any]) -> list[Finding]:
+    """Of a sidecar or an item from before findings had codes."""
+    usual: Severity = "review" if stored["trust"] == "review" else "warning"
+    return [
+        Finding.of(text, "unchecked" if text.startswith(OLD_NOTES) else usual)
+        for text in stored["warnings"]
+    ]
 
 
 def hash_files(files: Iterable[Path]) -> str:
@@ -94,80 +186,13 @@ def hash_series(scan: Scan, content: str) -> str:
     return hash_text(json.dumps(origin)) if origin.series_uid else content
 
 
-def write_sidecar(sidecar: Sidecar, path: Path) -> None:
-    identity = sidecar.identity
-    content = {
-        "format": SIDECAR_FORMAT,
-        "written_by": {"name": OUTPUT_MARK, "version": __version__},
-        "notice": NOTICE,
-        **sidecar.bids,
-        "input": identity.input,
-        "input_sha256": identity.content,
-        "input_location_sha256": identity.location,
-        "input_series_sha256": identity.series,
-        "other_inputs": [{"input": name, "sha256": digest} for name, digest in identity.others],
-        "outputs": sidecar.files,
-        "output_bytes": sidecar.sizes,
-        "output_sha256": sidecar.hashes,
-        "warnings": sidecar.warnings,
-        "trust": sidecar.trust,
-        "expected_error": sidecar.expected_error,
-    }
-    if clash := content.keys() & sidecar.settings.keys():
-        raise ValueError(f"the model's provenance uses the sidecar's own keys: {sorted(clash)}")
-    write_json(content | sidecar.settings, path)
-
-
-def upgrade(content: dict[str, Any]) -> dict[str, Any]:
-    """Any released sidecar, in today's format. Raises ValueError for an unknown format.
-
-    Format 1 has no hash of the outputs or the UIDs. The first call that resumes it adds them.
-    """
-    if content["format"] == 1:
-        added = {"input_series_sha256": "", "other_inputs": [], "output_sha256": {}}
-        content = {"expected_error": None, **content, **added, "format": 2}
-    if content["format"] != SIDECAR_FORMAT:
-        raise ValueError("an unknown format")
-    return content
-
-
-def read_sidecar(path: Path) -> Sidecar | None:
-    """None unless the file is a whole sidecar of ours."""
-    try:
-        content = upgrade(read_json(path))
-        take = content.pop
-        if take("written_by")["name"] != OUTPUT_MARK:
-            return None
-        del content["format"], content["notice"]
-        digest, location, series = (
-            str(take(f"input{part}_sha256")) for part in ("", "_location", "_series")
-        )
-        others = tuple((other["input"], other["sha256"]) for other in take("other_inputs"))
-        sidecar = Sidecar(
-            Identity(str(take("input")), digest, location, series, others),
-            settings=content,  # what is left of it
-            files=dict(take("outputs")),
-            sizes={kind: int(size) for kind, size in dict(take("output_bytes")).items()},
-            warnings=tuple(take("warnings")),
-            trust=take("trust"),
-            expected_error=take("expected_error"),
-            hashes=dict(take("output_sha256")),
-            bids={key: take(key) for key in derivative.FIELDS if key in content},
-        )
-        # These become paths that are moved and deleted.
-        is_sound = sidecar.files.keys() == sidecar.sizes.keys() and all(
-            re.fullmatch(r"\w+", kind) and Path(name).name == name and name.strip(".")
-            for kind, name in sidecar.files.items()
-        )
-    except (KeyError, TypeError, ValueError):
-        return None
-    return sidecar if is_sound else None
-
-
 def _decisive(settings: dict[str, Any]) -> Any:
     model = settings.get("model")
-    decisive = {key: settings.get(key) for key in DECISIVE}
-    decisive["model"] = model.get("sha256", model) if isinstance(model, dict) else model
+    decisive = {
+        "model": model.get("sha256", model) if isinstance(model, dict) else model,
+        "settings": settings.get("settings", {}) | {"hardware": None, "precision": None},
+        **{key: settings.get(key) for key in ("direction", "side_by_side")},
+    }
     # Through JSON, which changes tuples. A setting that is off equals one that did not yet exist.
     return json.loads(
         json.dumps(decisive), object_hook=lambda found: {k: v for k, v in found.items() if v}

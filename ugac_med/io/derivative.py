@@ -82,7 +82,7 @@ def describe_map(path: Path, kind: str, fields: Mapping[str, Any] | None) -> Non
 
 
 def describe_dataset(
-    output_dir: Path, root: Path, sources: Sequence[str], target: str, ignored: Iterable[str]
+    output_dir: Path, root: Path, targets: Sequence[str], ignored: Iterable[str]
 ) -> None:
     """Keeps what a user has added to the files. `ignored` has patterns for .bidsignore."""
     path = output_dir / bids.DESCRIPTION_FILE
@@ -93,7 +93,7 @@ def describe_dataset(
     if not urlsplit(str(links.get(SOURCE_DATASET, ""))).scheme:  # a user's DOI or URL stays
         relative = Path(os.path.relpath(root.resolve(), output_dir.resolve()))
         links[SOURCE_DATASET] = quote(os.fsencode(relative.as_posix()))
-    purpose = f"Synthetic {target} images translated from {'+'.join(sources)}. For research only."
+    purpose = "Synthetic images, translated from other contrasts. For research only."
     description = {"Name": f"{OUTPUT_MARK} translations", **found} | {
         "BIDSVersion": BIDS_VERSION,
         "DatasetType": "derivative",
@@ -102,9 +102,8 @@ def describe_dataset(
     }
     if description != found:
         write_json(description, path)
-    suffix = bids.suffix_of(target)
-    is_standard = suffix in bids.SUFFIX_OF_DOMAIN.values()
-    _ignore(output_dir / ".bidsignore", [*ignored, *([] if is_standard else [f"*_{suffix}.*"])])
+    own = sorted(set(map(bids.suffix_of, targets)) - set(bids.SUFFIX_OF_DOMAIN.values()))
+    _ignore(output_dir / ".bidsignore", [*ignored, *(f"*_{suffix}.*" for suffix in own)])
 
 
 def _ignore(path: Path, patterns: list[str]) -> None:
