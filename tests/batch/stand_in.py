@@ -28,6 +28,7 @@ class StandIn:
     before: object = None
     seen: list = field(default_factory=list)
     further: tuple = ()
+    settings: dict = field(default_factory=dict)
 
     @property
     def sources(self):
@@ -35,7 +36,8 @@ class StandIn:
 
     @property
     def provenance(self):
-        return {"model": "stand-in", "settings": {"gain": self.gain, "kinds": self.kinds}}
+        own = {"gain": self.gain, "kinds": self.kinds}
+        return {"model": "stand-in", "settings": own | self.settings}
 
     def translate_volume(self, volume, *others):
         if self.before:
@@ -53,9 +55,15 @@ class StandIn:
 
 
 def translate(source, out, model=None, **options):
-    """The exit status, and the items as the manifest on disk has them."""
+    """The exit status, and the manifest's items on disk: a whole call's own, or all for a job."""
     summary = run_batch(source, out, model or StandIn(), **options)
-    return summary.exit_status, json.loads((out / "manifest.json").read_text())["items"]
+    items = manifest(out)["items"]
+    own = items if options.get("participant_label") else items[len(items) - len(summary.items) :]
+    return summary.exit_status, own
+
+
+def manifest(out):
+    return json.loads((out / "manifest.json").read_text())
 
 
 def translation(out, item):

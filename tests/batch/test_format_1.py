@@ -48,7 +48,7 @@ def test_nothing_is_done_again(name):
         assert now == [(item.input, item.outputs) for item in then]
     assert (model.seen, images(name)) == ([], before)
     sidecar = json.loads(Path(name, then[0].sidecar).read_text())
-    assert (sidecar["format"], sidecar["output_sha256"].keys()) == (2, then[0].outputs.keys())
+    assert (sidecar["format"], sidecar["output_sha256"].keys()) == (3, then[0].outputs.keys())
 
 
 def test_bids_gains_what_it_lacked():

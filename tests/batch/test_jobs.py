@@ -3,11 +3,12 @@
 import json
 import multiprocessing
 import os
+import shutil
 import signal
 
 import pytest
 
-from tests.batch.stand_in import StandIn, bids_tree, contents, translate
+from tests.batch.stand_in import StandIn, bids_tree, contents, manifest, translate
 from tests.data.builders import save_scans
 from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, ugac_med
@@ -23,10 +24,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def source(tmp_path):
     names = ("run-1_T1w", "run-2_T1w", "FLAIR")
     return bids_tree(tmp_path / "in", *(f"sub-{s}/anat/sub-{s}_{n}" for s in LABELS for n in names))
-
-
-def manifest(out):
-    return json.loads((out / "manifest.json").read_text())
 
 
 def visible(out):
@@ -85,17 +82,16 @@ def test_a_killed_job_loses_nothing_of_the_others(source, out):
     assert visible(out) == visible(out.with_name("one"))
 
 
-def test_the_latest_call_counts_for_each_subject(source, out):
+def test_jobs_list_what_the_folder_holds(source, out):
     def inputs(**options):
         _, items = translate(source, out, report=False, **options)
         return [item["input"][4:6] for item in items if item["status"] == "done"]
 
     assert inputs(participant_label="10, sub-02") == ["02", "02", "10", "10"]
     (source / "sub-02/anat/sub-02_run-2_T1w.nii.gz").unlink()
-    assert inputs(participant_label=["02", "01"]) == ["01", "01", "02", "10", "10"]
-    (source / "sub-10").rename(source.with_name("left"))
-    assert inputs() == ["01", "01", "02", "03", "03"]
-    assert inputs(participant_label="03") == ["01", "01", "02", "03", "03"]
+    assert inputs(participant_label=["02", "01"]) == ["01", "01", "02", "02", "10", "10"]
+    shutil.rmtree(out / "sub-02")
+    assert inputs(participant_label="03") == ["01", "01", "03", "03", "10", "10"]
 
 
 @pytest.mark.parametrize(("first", "allowed"), [(["01", "02"], ["03"]), (None, [])])
@@ -123,7 +119,6 @@ def test_no_two_calls_write_one_subject(first, allowed, source, out, capsys):
 def test_wrong_labels(source, out):
     for given, label, cause in [
         (source, "01 4", "has no sub-4"),
-        (source, "../01", "is no BIDS label"),
         (source, [], "at least one"),
         (source / "sub-01", "01", "needs a BIDS dataset"),
     ]:

@@ -28,17 +28,24 @@ def test_folders_are_mirrored(source, out, capsys):
     save(series(), source / "c")
     status, [nifti, dicom] = translate(source, out)
     assert status == 0
+    [note] = nifti["warnings"]
     assert nifti == {
         "input": "a/b/head.nii.gz",
         "status": "done",
         "reason": None,
         "outputs": {kind: f"a/b/head_{kind}.nii.gz" for kind in KINDS},
-        "warnings": ["Not checked: its contrast, as no header or BIDS name says whether it is T1."],
+        "warnings": [note],
+        "findings": [nifti["findings"][0] | {"sentence": note}],
         "trust": "ok",
         "expected_error": 0.25,
         "sidecar": "a/b/head.json",
         "series": None,
         "file_count": None,
+        "person": nifti["person"],
+        "visit": "",
+        "target": "t2",
+        "direction": "t1_to_t2",
+        "inputs": ["a/b/head.nii.gz"],
     }
     assert (dicom["series"], dicom["file_count"]) == ("3_head", 5)
     assert dicom["input"] == "c/001.dcm"
@@ -46,7 +53,7 @@ def test_folders_are_mirrored(source, out, capsys):
     np.testing.assert_array_equal(translation(out, nifti), voxels * 2)
     np.testing.assert_array_equal(translation(out, dicom), pixels().T * 2)
     sidecar = json.loads((out / "a/b/head.json").read_text())
-    assert (sidecar["format"], sidecar["model"]) == (2, "stand-in")
+    assert (sidecar["format"], sidecar["model"]) == (3, "stand-in")
     assert (sidecar["input"], sidecar["warnings"]) == (nifti["input"], nifti["warnings"])
     printed = capsys.readouterr()
     assert "2 done, 0 skipped, 0 failed." in printed.out
@@ -253,9 +260,10 @@ def test_maps_chooses_the_volumes(source, out):
     kinds = ["translation", "uncertainty", "translation_dicom", "uncertainty_dicom"]
     assert list(item["outputs"]) == kinds
     assert "--maps names total" in item["warnings"][-1]
-    _, [item] = translate(source, out, maps=["uncertainty"])
-    assert [path.name for path in out.glob("3_head_*")] == ["3_head_uncertainty.nii.gz"]
-    assert translate(source, out, maps="total")[1][0]["status"] == "failed"
+    assert translate(source, out, maps=["uncertainty"])[1] == [item]
+    _, [item] = translate(source, out, maps=["shape"])
+    assert item["outputs"].keys() == {"shape", *kinds}
+    assert translate(source, out / "new", maps="total")[1][0]["status"] == "failed"
     with pytest.raises(UserError, match="did you mean scale"):
         translate(source, out, maps="translation,scales")
 

@@ -272,7 +272,7 @@ def test_one_result_is_saved_as_the_command_would(source, out, tmp_path):
     ours, theirs = (json.loads(path.read_text()) for path in (saved("a"), out / "a.json"))
     assert volumes(tmp_path / "own") == volumes(out)
     differing = {key for key in theirs if ours[key] != theirs[key]}
-    assert differing == {"input", "input_sha256", "input_location_sha256", "warnings"}
+    assert differing == {"input", "input_sha256", "input_location_sha256", "warnings", "findings"}
     (tmp_path / "own/mine.json").write_text("{}")
     for name, cause in (("mine", "not from ugac-med"), ("../a", "without a folder")):
         with pytest.raises(UserError, match=cause):

@@ -1,6 +1,7 @@
 """The same command again does what is left, and no more."""
 
 import errno
+import fcntl
 import itertools
 import json
 import os
@@ -14,7 +15,15 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from tests.batch.stand_in import StandIn, contents, files_under, translate
+from tests.batch.stand_in import (
+    StandIn,
+    bids_tree,
+    contents,
+    files_under,
+    manifest,
+    translate,
+    translation,
+)
 from tests.dicom_builders import dual_echo, enhanced, pixels, save, save_nifti, series
 from ugac_med.batch.run import run_batch
 from ugac_med.errors import UserError
@@ -73,24 +82,58 @@ def test_a_changed_input_is_done_again_even_at_the_same_size_and_time(source, ou
     assert_as_if_never_changed(source, out)
 
 
-def test_a_changed_model_is_done_again_and_leaves_no_stale_maps(source, out):
-    translate(source / "a.nii", out)
-    assert translated_again(source / "a.nii", out, StandIn(kinds=())) == 1
-    outputs = [name for name in files_under(out) if not name.startswith("report")]
+def test_another_model_sets_the_earlier_result_and_its_figures_aside(source, out):
+    translate(source / "a.nii", out, report=False)
+    (out / "regions.csv").write_text("figures")
+    before = contents(out)
+    del before["manifest.json"]
+    assert translated_again(source / "a.nii", out, StandIn(kinds=()), report=False) == 1
+    assert contents(out / "replaced_outputs/a/1") == before
+    outputs = [name for name in files_under(out) if not name.startswith("replaced")]
     assert outputs == ["a.json", "a_translation.nii.gz", "manifest.json"]
 
 
-def test_dicom_is_a_setting_and_its_slices_are_checked(tmp_path, out):
+@pytest.mark.parametrize("pseudonymise", [False, True])
+def test_each_target_keeps_its_own_files(pseudonymise, source, out):
+    def gain(target, expected_calls):
+        model = StandIn(target=target, gain=len(target))
+        _, [item] = translate(source / "a.nii", out, model, pseudonymise=pseudonymise)
+        assert len(model.seen) == expected_calls
+        return item
+
+    t2, flair = gain("t2", 1), gain("flair", 1)
+    assert flair["sidecar"] == t2["sidecar"].replace(".json", "_to_flair.json")
+    assert (gain("t2", 0), gain("flair", 0)) == (t2, flair)
+    assert manifest(out)["items"] == [t2, flair]
+    np.testing.assert_allclose(translation(out, flair), translation(out, t2) * 5 / 2)
+
+
+def test_the_manifest_lists_all_that_the_folder_holds(source, out):
+    for name in ("a.nii", "c.nii", "a.nii"):
+        translate(source / name, out)
+    assert [item["input"] for item in manifest(out)["items"]] == ["c.nii", "a.nii"]
+    (out / "c.json").unlink()
+    translate(source / "a.nii", out)
+    assert [item["input"] for item in manifest(out)["items"]] == ["a.nii"]
+
+
+def test_only_a_precision_that_was_asked_for_is_a_setting(source, out):
+    def done_again(hardware, precision=None):
+        model = StandIn(settings={"hardware": hardware, "precision": precision})
+        return translated_again(source / "a.nii", out, model, report=False)
+
+    assert [done_again("cpu, bfloat16"), done_again("cpu, float32")] == [1, 0]
+    assert [done_again("cpu, float32", "float32"), done_again("cpu, bfloat16")] == [1, 0]
+
+
+def test_dicom_is_added_when_asked_for_and_never_taken_away(tmp_path, out):
     source = save(series(), tmp_path / "dicom")[0].parent
-    assert [translated_again(source, out, dicom=on) for on in (False, True, True)] == [1, 1, 0]
+    assert [translated_again(source, out, dicom=on) for on in (False, True, False)] == [1, 1, 0]
     (out / "3_head_translation_dicom" / "0002.dcm").unlink()
-    assert translated_again(source, out, dicom=True) == 1
-    mine = out / "3_head_translation_dicom" / "notes.txt"
-    mine.write_text("mine")
-    assert translate(source, out)[0] == 1
-    mine.unlink()
     assert translated_again(source, out) == 1
-    assert list(out.glob("*_dicom")) == []
+    assert [len(files_under(path)) for path in out.glob("*_dicom")] == [5, 5]
+    (out / "3_head_translation_dicom" / "notes.txt").write_text("mine")
+    assert translate(source, out, StandIn(gain=3))[0] == 1
 
 
 @pytest.mark.parametrize("name", ["a_scale.nii.gz", "a.json"])
@@ -150,8 +193,8 @@ def test_after_an_interrupt_the_manifest_lists_what_is_done(source, out):
     model = StandIn(before=interrupt)
     with pytest.raises(KeyboardInterrupt):
         translate(source, out, model)
-    manifest = json.loads((out / "manifest.json").read_text())
-    assert ([item["input"] for item in manifest["items"]], manifest["complete"]) == (
+    found = manifest(out)
+    assert ([item["input"] for item in found["items"]], found["complete"]) == (
         ["a.nii"],
         False,
     )
@@ -182,13 +225,24 @@ def test_after_a_full_disk(files_that_fit, source, out, monkeypatch, capsys):
     assert_as_if_never_stopped(source, out)
 
 
-def test_a_second_batch_on_the_same_folder_is_refused(source, out):
+@pytest.mark.parametrize("labels", [None, "01"])
+@pytest.mark.parametrize("has_locks", [True, False])
+def test_a_second_batch_on_the_same_folder_is_refused(
+    has_locks, labels, tmp_path, out, monkeypatch
+):
+    def no_locks(*arguments):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    if not has_locks:
+        monkeypatch.setattr(fcntl, "flock", no_locks)
+    source = bids_tree(tmp_path / "bids", "sub-01/anat/sub-01_T1w")
     refusals = []
 
     def start_another(volume):
         with pytest.raises(UserError, match="Another process") as refusal:
-            run_batch(source, out, StandIn())
+            run_batch(source, out, StandIn(), participant_label=labels)
         refusals.append(refusal)
 
-    assert translate(source, out, StandIn(before=start_another))[0] == 0
-    assert len(refusals) == 3
+    assert translate(source, out, StandIn(before=start_another), participant_label=labels)[0] == 0
+    assert ("If it was killed, delete" in str(refusals[0].value)) != has_locks
+    assert translated_again(source, out) == 0

@@ -205,7 +205,7 @@ def set_aside_folder(output_dir: Path, below: Path) -> Path:
 
 
 def _joined(earlier: Manifest, calls: list[tuple[Manifest, Job]], output_dir: Path) -> Manifest:
-    """The latest call counts for an input, but a result is listed as long as the folder holds it."""
+    """The latest call counts for an input, but a result stays listed while the folder holds it."""
     parts: list[list[Item]] = []
     inputs: set[str] = set()  # and subjects' folders
     sidecars: set[str | None] = set()

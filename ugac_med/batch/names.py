@@ -112,7 +112,7 @@ class Layout:
         return Place(self._medium, (out if pseudonym else folder) / f"{pseudonym or name}.json")
 
     def claim(self, order: Order, identity: Identity, usual: Place) -> tuple[Place, list[str]]:
-        """The place that the order has from an earlier call, or the first free one; and findings."""
+        """Its place from an earlier call, or the first free one; and findings."""
         if order.case:
             return usual, []
         scan, earlier = order.scans[0], self._earlier(order, identity, usual)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
@@ -25,6 +26,7 @@ class Options(BaseModel):
     select: str = "contrast"
     participant_label: tuple[str, ...] | None = None
     only_missing: bool = False
+    table: Path | None = None
     side_by_side: bool = False
     maps: tuple[str, ...] | None = None
     int16: bool = False
@@ -55,18 +57,14 @@ class Options(BaseModel):
     def _labels(cls, given: object) -> tuple[str, ...] | None:
         if given is None:
             return None
-        labels = sorted({word.removeprefix("sub-") for word in _words(given)})
-        for label in labels:
-            if not re.fullmatch(r"[a-zA-Z0-9+]+", label):
-                raise ValueError(f"'{label}' is no BIDS label, which has letters and digits alone")
-        return tuple(labels)
+        return tuple(sorted({word.removeprefix("sub-") for word in words_of(given)}))
 
     @field_validator("maps", mode="before")
     @classmethod
     def _known_maps(cls, given: object) -> tuple[str, ...] | None:
         if given is None:
             return None
-        words = _words(given)
+        words = words_of(given)
         for word in words:
             if word not in KINDS:
                 hint = suggestion(word, KINDS)
@@ -74,7 +72,7 @@ class Options(BaseModel):
         return tuple(kind for kind in KINDS if kind in words)
 
 
-def _words(given: object) -> list[str]:
+def words_of(given: object) -> list[str]:
     """Of a list, or of one typed as text. MONAI's command makes digits a number."""
     text = " ".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     if isinstance(given, bool) or not (words := re.findall(r"""[^\s,'"[\]]+""", text)):
@@ -85,7 +83,7 @@ def _words(given: object) -> list[str]:
 class BatchResult(Protocol):
     @property
     def volumes(self) -> Mapping[str, Volume]:
-        """By kind, all on one grid, which may be no input's: translation, and maybe others of KINDS."""
+        """By kind, all on one grid, which may be no input's."""
 
     @property
     def warnings(self) -> tuple[str, ...]: ...
