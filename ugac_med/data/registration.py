@@ -1,15 +1,21 @@
 """Bringing one head onto another with SimpleITK. Arrays are (Z, Y, X)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 from nibabel.affines import from_matvec
 
-from ugac_med.data.sample import Sample
+from ugac_med.data.alignment import RegistrationError
 from ugac_med.volume import Volume
+
+if TYPE_CHECKING:  # it imports MONAI
+    from ugac_med.data.sample import Sample
 
 AFFINE_SAMPLES = 6000
 VOXELS_ACROSS_AFFINE = 48  # the affine search sees a head at about this width
@@ -24,10 +30,6 @@ MAX_ROTATION_DEGREES = 35.0
 MIN_OVERLAP = 0.3
 MIN_DICE = 0.88  # sound pairs of IXI heads reach 0.96
 MIN_MUTUAL_INFORMATION = 0.25
-
-
-class RegistrationError(Exception):
-    """A registration whose result cannot be trusted."""
 
 
 @contextmanager
