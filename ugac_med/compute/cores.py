@@ -4,24 +4,20 @@ When PyTorch splits one batch among its threads, all wait for the slowest at eve
 costly as soon as anything else wants a core, such as the writing of the last scan.
 """
 
-import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
+import joblib
 import torch
-
-CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 def keep_to_quota() -> None:
     """PyTorch counts the host's cores, though a container may be allowed the time of a few."""
-    quota = min(_quotas(), default=math.inf)
-    if quota < torch.get_num_threads() and not os.environ.get("OMP_NUM_THREADS"):
-        torch.set_num_threads(math.ceil(quota))
+    if not os.environ.get("OMP_NUM_THREADS"):
+        torch.set_num_threads(min(torch.get_num_threads(), joblib.cpu_count()))
 
 
 @contextmanager
@@ -49,22 +45,3 @@ def map_over_cores() -> Iterator[Callable[..., Iterator[Any]]]:
 def _use_one_core() -> None:
     torch.get_num_threads()  # a thread's first call sets its number, and would undo ours
     torch.set_num_threads(1)
-
-
-def _quotas() -> Iterator[float]:
-    """In cores: of this process's control group and of each above it, in both versions."""
-    with suppress(OSError, ValueError):
-        for line in OWN_CGROUPS.read_text("utf-8").splitlines():
-            _, controllers, path = line.split(":", 2)
-            if controllers and "cpu" not in controllers.split(","):
-                continue
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            own = Path(path.lstrip("/"))
-            for group in (own, *own.parents):
-                folder = CGROUPS / controllers / group
-                with suppress(OSError, ValueError):  # it is hidden from a container, or says "max"
-                    quota, period = map(
-                        int, " ".join((folder / f).read_text() for f in files).split()
-                    )
-                    if quota > 0:
-                        yield quota / period

@@ -1,5 +1,6 @@
 """Which device computes, and at what precision."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 from ugac_med.compute.cores import keep_to_quota
 from ugac_med.errors import UserError
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -18,22 +21,16 @@ class Hardware:
 
     @classmethod
     def choose(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Hardware":
-        """`auto` takes a GPU if there is one, and bfloat16 where it is not emulated."""
+        """`auto` takes a GPU if one works, and bfloat16 where it is not emulated."""
         if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
             raise UserError(f"Unknown device {device!r}. Use auto, cpu or cuda.")
-        device, _, index = str(device).partition(":")
         if precision not in ("auto", "float32", "bfloat16"):
             raise UserError(f"Unknown precision {precision!r}. Use auto, float32 or bfloat16.")
         keep_to_quota()
-        if device == "auto":
-            device = "cuda" if torch.cuda.is_available() else "cpu"
-        elif device == "cuda" and not torch.cuda.is_available():
-            raise UserError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build.")
-        if device == "cuda" and (index := index or os.environ.get("LOCAL_RANK", "")):
-            _take_gpu(int(index))
+        chosen = _device(str(device))
         if precision == "auto":
-            precision = "bfloat16" if _has_bfloat16(device) else "float32"
-        return cls(torch.device(device), getattr(torch, precision))
+            precision = "bfloat16" if _has_bfloat16(chosen.type) else "float32"
+        return cls(chosen, getattr(torch, precision))
 
     def place(self, network: nn.Module) -> nn.Module:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -51,10 +48,26 @@ class Hardware:
         return f"{self.device.type}, {str(self.dtype).removeprefix('torch.')}"
 
 
-def _take_gpu(index: int) -> None:
-    if index >= (count := torch.cuda.device_count()):
-        raise UserError(f"This machine has {count} GPUs. Start no more ranks than that on it.")
-    torch.cuda.set_device(index)
+def _device(name: str) -> torch.device:
+    """A GPU keeps its index: in a pool's thread, a bare `cuda` would be the first."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise UserError("PyTorch finds no CUDA GPU. Use --device cpu, or install a CUDA build.")
+    asked = name.partition(":")[2] or os.environ.get("LOCAL_RANK") or torch.cuda.current_device()
+    if (index := int(asked)) >= (count := torch.cuda.device_count()):
+        raise UserError(f"There is no GPU {index}: this machine has {count}, counted from 0.")
+    gpu = torch.device("cuda", index)
+    try:
+        torch.cuda.set_device(gpu)
+        torch.ones(1, device=gpu).item()  # `is_available` is true even without kernels for it
+    except RuntimeError as error:
+        problem = f"PyTorch cannot use {gpu} ({str(error).splitlines()[0]})."
+        if name != "auto":
+            raise UserError(f"{problem} Use --device cpu, or a build for this GPU.") from error
+        logger.warning("%s The CPU is used instead.", problem)
+        return torch.device("cpu")
+    return gpu
 
 
 def _has_bfloat16(device: str) -> bool:

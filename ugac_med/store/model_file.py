@@ -1,6 +1,7 @@
 """The model file: a generator for each direction, and all that is needed to use them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -16,11 +17,15 @@ from ugac_med.store import exported, tensor_file
 from ugac_med.store.blueprint import Blueprint, build, build_preprocessing, foreign_classes
 from ugac_med.transforms.intensity import ScaleIntensity
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "model.pt"
 SHIPPED = shipped.WEIGHTS / FILE_NAME
 SHIPPED_NAME = "shipped"
-SHIPPED_FILES = {SHIPPED_NAME: SHIPPED, "shipped-1": SHIPPED.with_name("shipped-1.pt")}
+SHIPPED_FILES = {
+    "shipped-1": SHIPPED.with_name("shipped-1.pt"),
+    "shipped-2": SHIPPED,
+    SHIPPED_NAME: SHIPPED,
+}
 SHIPPED_LICENCE = "CC-BY-SA-3.0"
 SHIPPED_1_WEIGHTS = "65de7f526e51eb6f6c03e5a09fcd4becbfbd701e9570659e86256e4e7fd3c51f"
 
@@ -41,6 +46,7 @@ class Model:
         seen: by direction, what the verdict holds a scan against. Empty until it is finished.
         lineage: the `sha256` and `training` of each model that it descends from, oldest first.
         licences: those that came with its data and its ancestors, as SPDX names.
+        fingerprints: of the scans that it and its ancestors learnt from.
     """
 
     medium: Literal["scans", "pictures"]
@@ -53,6 +59,7 @@ class Model:
     seen: dict[str, dict[str, float]] = field(default_factory=dict)
     lineage: list[dict[str, Any]] = field(default_factory=list)
     licences: list[str] = field(default_factory=list)
+    fingerprints: list[str] = field(default_factory=list)
 
     @property
     def domains(self) -> list[str]:
@@ -82,6 +89,16 @@ class Model:
         raise UserError(
             f"The model has no direction {direction}. Use {', '.join(others)} or {last}."
         )
+
+    def direction_for(self, available: Sequence[str], target: str) -> Direction | None:
+        """What it would read of an exam whose scans have these contrasts, the best scan first."""
+        usable = [
+            sorted(map(available.index, sources))
+            for sources, made in map(Direction.parse, self.directions)
+            if made == target and set(sources) <= set(available)
+        ]
+        best = min(usable, key=lambda places: (-len(places), places), default=None)
+        return Direction(tuple(available[place] for place in best), target) if best else None
 
     def with_default(self, direction: str) -> "Model":
         return replace(self, weights={direction: self.weights[direction]} | self.weights)
@@ -137,6 +154,7 @@ class Model:
 
 
 def upgrade(content: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 lacks only the fingerprints."""
     if content.pop("format") == 1:  # two domains, and lists in their order
         domains = content.pop("domains")
         directions = list(map(str, Direction.among(domains, 1)))

@@ -169,6 +169,11 @@ class Bundle:
         )
         return {name: value for name, value in theirs.items() if value != ours.get(name)}
 
+    def changed(self) -> frozenset[str]:
+        """The ids that are not as they were shipped."""
+        ids = self.parser.get().keys() - MONAI_IDS
+        return frozenset(name.replace(".", "::") for key in ids for name in self.changes(key))
+
     def _followed(self, key: str) -> Any:
         item = self.parser[key]
         return self._followed(item[1:]) if isinstance(item, str) and item.startswith("@") else item
