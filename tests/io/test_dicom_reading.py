@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydicom import dcmwrite, uid
+from imagecodecs import jpeg8_encode
+from pydicom import dcmread, dcmwrite, uid
+from pydicom.encaps import encapsulate
 from scipy.spatial.transform import Rotation
 
 from tests import dicom_builders as build
@@ -203,3 +205,39 @@ def test_ct_is_read_in_hounsfield_units_when_asked_for(tmp_path):
     tags = {"Modality": "CT", "SOPClassUID": uid.CTImageStorage}
     save(series(RescaleSlope=1, RescaleIntercept=-1024, **tags), tmp_path)
     assert_holds(*find_scans(tmp_path, modality="CT"), pixels() - 1024.0)
+
+
+def test_jpeg_of_twelve_bits(tmp_path):
+    stored = np.linspace(0, 4000, 3 * 40 * 48).reshape(3, 40, 48).astype(np.uint16)
+    paths = save(series(stored, BitsStored=12, HighBit=11, PixelRepresentation=0), tmp_path)
+    for path, plane in zip(paths, stored, strict=True):
+        image = dcmread(path)
+        image.PixelData = encapsulate([jpeg8_encode(plane, level=98, bitspersample=12)])
+        image.file_meta.TransferSyntaxUID = uid.JPEGExtended12Bit
+        image.save_as(path)
+    [scan] = find_scans(tmp_path)
+    np.testing.assert_allclose(scan.read().voxels, stored.T, atol=4)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("modality", "kind", "ends", "air"),
+    [
+        ("MR", "SS", [-2000], 0),
+        ("MR", "US", [2**16 - 2000], 0),
+        ("MR", "SS", [-2100, -1500], 0),
+        ("CT", "SS", [-2000], -1000),
+        ("CT", "SS", [0], -2000),  # that is water, so the header is wrong
+    ],
+)
+def test_padding_is_read_as_air(modality, kind, ends, air, syntax, tmp_path):
+    stored = pixels().astype(np.int16)
+    stored[:, 0], stored[:, 1], stored[:, 2] = -2000, -1000 * (modality == "CT"), 0
+    slices = series(stored, Modality=modality, PixelRepresentation=1)
+    for one in slices:
+        for tag, end in zip((0x00280120, 0x00280121), ends, strict=False):
+            one.add_new(tag, kind, end)
+    save(slices, tmp_path, syntax=syntax)
+    stored[:, 0] = air
+    [scan] = find_scans(tmp_path, modality=modality)
+    np.testing.assert_array_equal(scan.read().voxels, stored.T)

@@ -13,6 +13,7 @@ from tests.dicom_builders import enhanced, pixels, save, series
 from ugac_med.io.dicom.writer import DerivedSeriesWriter
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import to_image
+from ugac_med.volume import Volume
 
 # Debian 12's dciodvfy is older than the standard's SyntheticData.
 UNKNOWN_TO_OLD_VALIDATORS = (
@@ -68,6 +69,42 @@ def test_a_new_synthetic_series_of_the_same_study(tmp_path):
     assert len({image.SOPInstanceUID for image in written + slices}) == 15
     assert len({image.SeriesInstanceUID for image in written + slices}) == 3
     assert {image.SeriesNumber for image in written} == {10003, 20003}
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("charset", "name"),
+    [
+        ("ISO_IR 13", "ﾔﾏﾀﾞ ﾀﾛｳ^A ".encode("shift_jis")),
+        ("GB18030", "乗^小东 ".encode("gb18030")),  # its second byte is a backslash
+        (None, "Müller^Jörg ".encode()),
+    ],
+)
+def test_names_are_copied_byte_for_byte(charset, name, syntax, tmp_path):
+    slices = series(SpecificCharacterSet=charset, PatientName=name, StudyDescription=name)
+    first, *_ = save(slices, tmp_path / "in", syntax=syntax)
+    [scan] = find_scans(tmp_path / "in")
+    DerivedSeriesWriter(scan, "t2").write(scan.read(), "translation", tmp_path / "out")
+    assert first.read_bytes().count(name) == 2
+    for path in (tmp_path / "out").iterdir():
+        assert path.read_bytes().count(name) == 2
+        assert dcmread(path).get("SpecificCharacterSet") == charset
+
+
+def test_contrasts_on_a_finer_grid_of_their_own(tmp_path):
+    save(series(orientation=build.SAGITTAL), tmp_path / "in")
+    [scan] = find_scans(tmp_path / "in")
+    affine = build.expected_affine(build.OBLIQUE)[:, [2, 0, 1, 3]] @ np.diag([-0.2, 0.5, 1, 1])
+    fine = Volume(pixels(9, size=(10, 11)).astype(np.float32) / 1000, affine)
+    for target in ("t1", "t2", "flair"):
+        DerivedSeriesWriter(scan, target).write(fine, "translation", tmp_path / target)
+    theirs = build.dcm2niix(tmp_path / "t2", tmp_path / "back")
+    build.assert_same_in_the_world(to_image(fine.with_voxels(fine.voxels * 1000)), theirs, 0.51)
+    images = [dcmread(tmp_path / target / "0001.dcm") for target in ("t1", "t2", "flair")]
+    assert [image.SeriesNumber for image in images] == [110003, 10003, 210003]
+    assert images[0].FrameOfReferenceUID == dcmread(scan.path).FrameOfReferenceUID
+    assert "SourceImageSequence" not in images[0]
+    assert np.reshape(images[0].ImageOrientationPatient, (2, 3)).argmax(axis=1).tolist() == [0, 1]
 
 
 def anonymised():

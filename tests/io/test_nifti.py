@@ -101,6 +101,21 @@ def test_analyze_has_no_orientation(tmp_path):
     assert "neither a qform nor an sform" in volume.warnings[0]
 
 
+@pytest.mark.parametrize("has_matrix", [False, True])
+def test_analyze_lies_where_spm_put_it(has_matrix, tmp_path):
+    image = nib.Spm2AnalyzeImage(VOXELS, AFFINE if has_matrix else None)
+    if not has_matrix:
+        image.header.set_zooms((2, 3, 4))
+        image.header["origin"][:3] = (2, 6, 1)
+    image.to_filename(tmp_path / "a.hdr")
+    placed = [[-2, 0, 0, 2], [0, 3, 0, -15], [0, 0, 4, 0], [0, 0, 0, 1]]
+    volume = read(tmp_path)
+    write_nifti(volume, tmp_path / "out.nii")
+    for affine in (volume.affine, nib.load(tmp_path / "out.nii").affine):
+        np.testing.assert_allclose(affine, AFFINE if has_matrix else placed, atol=1e-4)
+    assert [each.code for each in volume.warnings] == ["no_orientation"] * (not has_matrix)
+
+
 REFUSALS = {
     "empty": b"",
     "no NIfTI header": b"<html>Not found</html>",

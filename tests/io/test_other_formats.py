@@ -50,10 +50,10 @@ def assert_is(volume, nifti):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_outputs_are_nifti_on_the_grid_of_the_same_scan(suffix, nifti, tmp_path):
     path = converted(nifti, suffix)
-    path = path.rename(path.with_name(f"Köpfe{suffix.upper()}"))
+    path = path.rename(path.with_name(f"Köpfe\N{NO-BREAK SPACE}1{suffix.upper()}"))
     assert_is(as_volume(path), nifti)
     status, [item] = translate(path.parent, tmp_path / "out")
-    assert (status, item["outputs"]["translation"]) == (0, "Köpfe_translation.nii.gz")
+    assert (status, item["outputs"]["translation"]) == (0, f"{path.stem}_translation.nii.gz")
     output, given = nib.load(tmp_path / "out" / item["outputs"]["translation"]), nib.load(nifti)
     np.testing.assert_array_equal(output.get_fdata(), 2 * given.get_fdata())
     for form in (output.get_qform(), output.get_sform()):
@@ -95,14 +95,35 @@ def test_a_nrrd_says_which_world_it_is_in(tmp_path):
     assert "no orientation" in as_volume(nrrd(tmp_path / "b.nrrd", "spacings: 1 1 1")).warnings[0]
 
 
+@pytest.mark.parametrize(("unit", "mm"), [("cm", 10), ("centimetres", 10), ("millimeter", 1)])
+def test_lengths_in_other_units(unit, mm, tmp_path):
+    placed = ("space: RAS", "space directions: (2,0,0) (0,3,0) (0,0,4)", "space origin: (1,2,3)")
+    units = f'"{unit}" ' * 3
+    nrrd(tmp_path / "a.nrrd", *placed, f"space units: {units}")
+    nrrd(tmp_path / "b.nrrd", "spacings: 2 3 4", f"units: {units}")
+    sitk.WriteImage(sitk.ReadImage(tmp_path / "a.nrrd"), mha := tmp_path / "c.mha")
+    line = f"DistanceUnits = {'cm' if mm == 10 else 'mm'}\nDimSize".encode()
+    mha.write_bytes(mha.read_bytes().replace(b"DimSize", line))
+    scans = find_scans(tmp_path)
+    np.testing.assert_allclose([scan.spacing for scan in scans], [[2 * mm, 3 * mm, 4 * mm]] * 3)
+    for scan in scans[::2]:
+        np.testing.assert_allclose(scan.read().affine @ (1, 1, 1, 1), [3 * mm, 5 * mm, 7 * mm, 1])
+
+
+def test_an_mgh_file_with_an_intent_in_its_version(nifti):
+    path = converted(nifti, ".mgh")
+    path.write_bytes(b"\0\xff\xff\1" + path.read_bytes()[4:])
+    assert_is(as_volume(path), nifti)
+
+
 def test_headers_that_are_refused(tmp_path):
     nrrd(tmp_path / "a.nrrd", "data file: b.nrrd")
     nrrd(tmp_path / "b.nrrd", sizes="2000 2000 2000")
-    nrrd(tmp_path / "c.nrrd", "space: LPS", 'space units: "cm" "cm" "cm"')
+    nrrd(tmp_path / "c.nrrd", "space: LPS", 'space units: "cm" "mm" "cm"')
     nrrd(tmp_path / os.fsdecode(b"d\xff.nrrd"))
     sitk.WriteImage(sitk.Image([4, 4, 4], sitk.sitkVectorUInt8, 3), tmp_path / "e.mha")
     nib.save(nib.MGHImage(np.ones((4, 4, 4, 2), np.uint8), np.eye(4)), tmp_path / "f.mgz")
-    causes = ("another file", "too large", "not millimetres", "Rename", "3 values", "4D")
+    causes = ("another file", "too large", "in millimetres", "Rename", "3 values", "4D")
     for found, cause in zip(find_scans(tmp_path), causes, strict=True):
         assert (found.status, cause in found.reason) == ("failed", True), found
 

@@ -8,6 +8,7 @@ import nibabel as nib
 import numpy as np
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.volume import Volume
 
 MAX_VOXELS = 100_000_000  # benchmarks/largest_scan.py: then every command fits in 16 GB
@@ -18,6 +19,9 @@ MIN_EXTENT_MM = 1.0
 MAX_EXTENT_MM = 3000.0
 # The volume of the box spanned by the three unit axes: 1 if orthogonal, 0 if they share a plane.
 MIN_AXES_VOLUME = 1e-3
+NOT_FINITE = Kind(
+    "not_finite", "warning", "{count} voxels are NaN or infinite, and were read as 0."
+)
 
 
 class NotAVolumeError(ScanError):
@@ -94,8 +98,7 @@ def finite_voxels(voxels: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
         raise ScanError(f"It is blank: every voxel has the constant value {lowest:g}.")
     if not lost:
         return voxels, ()
-    warning = f"{lost} voxels are NaN or infinite, and were read as 0."
-    return np.where(finite, voxels, np.float32(0)), (warning,)
+    return np.where(finite, voxels, np.float32(0)), (NOT_FINITE(count=int(lost)),)
 
 
 def format_shape(shape: tuple[int, ...]) -> str:

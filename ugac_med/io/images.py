@@ -12,6 +12,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from ugac_med.errors import ScanError, UserError
+from ugac_med.findings import Kind
 from ugac_med.io.checks import checked_volume
 from ugac_med.io.contrast import choose, modality_of
 from ugac_med.io.discovery import find_scans
@@ -21,7 +22,11 @@ from ugac_med.io.scan import Scan, Unusable
 from ugac_med.volume import LPS_TO_RAS, Volume
 
 NAMES_SHOWN = 5
-UNPLACED = "Its affine is MetaTensor's default, so it was taken to have voxels of 1 mm in RAS."
+UNPLACED = Kind(
+    "default_affine",
+    "warning",
+    "Its affine is MetaTensor's default, so it was taken to have voxels of 1 mm in RAS.",
+)
 
 
 def as_volume(image: Any, affine: Any = None, *, domain: str | None = None) -> Volume:
@@ -102,7 +107,7 @@ def _from_meta_tensor(image: Any) -> Volume:
         raise ScanError(f"The MetaTensor's space is {space}, not RAS or LPS.")
     volume = checked_volume(voxels, LPS_TO_RAS @ affine if space == "LPS" else affine)
     if np.array_equal(affine, np.eye(4)):
-        return replace(volume, warnings=(UNPLACED, *volume.warnings))
+        return replace(volume, warnings=(UNPLACED(), *volume.warnings))
     return volume
 
 

@@ -12,6 +12,7 @@ from nibabel.affines import apply_affine
 from nibabel.spatialimages import HeaderDataError
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.io.atomic import atomic_path
 from ugac_med.io.checks import check_affine, check_shape, check_voxel_type, finite_voxels
 from ugac_med.volume import Volume
@@ -29,6 +30,18 @@ GEOMETRY_FIELDS = (
 )
 SPATIAL_UNIT_BITS = 0b111
 MILLIMETRES_BY_UNIT_CODE = {1: 1000.0, 3: 0.001}  # metres and microns; unknown counts as mm
+
+NO_FORM = Kind(
+    "no_orientation",
+    "warning",
+    "It has neither a qform nor an sform, so its slices were assumed to be axial.",
+)
+DAMAGED_QFORM = Kind("damaged_qform", "warning", "Its qform is damaged; the sform was used.")
+FORMS_DIFFER = Kind(
+    "forms_differ",
+    "warning",
+    "Its qform and sform disagree by up to {mm:.1f} mm; the sform was used.",
+)
 
 
 def from_image(image: Any) -> Volume:
@@ -131,15 +144,13 @@ def _geometry_alone(header: nib.Nifti1Header) -> nib.Nifti1Header:
 
 def _geometry_warnings(header: nib.Nifti1Header) -> tuple[str, ...]:
     if not header["qform_code"] and not header["sform_code"]:
-        return ("It has neither a qform nor an sform, so its slices were assumed to be axial.",)
+        return (NO_FORM(),)
     if not header["qform_code"] or not header["sform_code"]:
         return ()
     corners = list(itertools.product(*((0, size - 1) for size in header.get_data_shape()[:3])))
     try:
         offsets = apply_affine(header.get_qform() - header.get_sform(), corners)
     except (ValueError, HeaderDataError):
-        return ("Its qform is damaged; the sform was used.",)
+        return (DAMAGED_QFORM(),)
     distance = np.linalg.norm(offsets, axis=1).max() * _millimetres_per_unit(header)
-    if distance <= FORMS_AGREE_MM:
-        return ()
-    return (f"Its qform and sform disagree by up to {distance:.1f} mm; the sform was used.",)
+    return () if distance <= FORMS_AGREE_MM else (FORMS_DIFFER(mm=float(distance)),)

@@ -15,6 +15,7 @@ import numpy as np
 from nibabel.arrayproxy import ArrayProxy
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.io import bids, nifti
 from ugac_med.io.checks import check_shape, check_voxel_type
 from ugac_med.io.packed import GZIP_MAGIC
@@ -23,6 +24,9 @@ from ugac_med.volume import Volume
 
 NIFTI_EXTENSION = re.compile(r"\.(nii|hdr|img)(\.gz)?\Z", re.IGNORECASE)
 MAX_GZIP_RATIO = 1032  # what deflate can reach, so a header that needs more is lying
+NO_VOXEL_SIZE = Kind(
+    "no_voxel_size", "warning", "Its header gives a voxel size of 0, which was read as 1."
+)
 
 # nibabel would print each repair of a header. Those that matter become warnings instead.
 _repairs_log = logging.Logger("nifti repairs", logging.CRITICAL + 1)
@@ -35,7 +39,8 @@ class NiftiScan(Scan):
     def read(self) -> Volume:
         header, header_warnings = _read_header(self.files)
         with opened(self.files[-1]) as stream:
-            volume = nifti.from_header(_as_nifti(header), ArrayProxy(stream, header, mmap=False))
+            voxels = ArrayProxy(stream, header, mmap=False)
+            volume = nifti.from_header(_as_nifti(header, self.path), voxels)
             # gzip compares its checksum only at the end, which nibabel never reaches.
             while stream.read(1 << 20):
                 pass
@@ -56,7 +61,7 @@ def find_nifti_scan(files: tuple[Path, ...], *, allow_output: bool = False) -> S
         header, _ = _read_header(files)
         if not allow_output and header["descrip"].item().startswith(OUTPUT_MARK.encode()):
             return Unusable(files[0], "skipped", EARLIER_OUTPUT, name)
-        affine = nifti.affine_in_millimetres(_as_nifti(header))
+        affine = nifti.affine_in_millimetres(_as_nifti(header, files[0]))
     except ScanError as error:
         return Unusable.because(error, files[0], name, acquisition)
     return NiftiScan(
@@ -110,9 +115,8 @@ def _read_header(files: tuple[Path, ...]) -> tuple[Any, tuple[str, ...]]:
     except AttributeError as error:
         raise ScanError("It is an Analyze header without its .img file.") from error
     check_voxel_type(header.get_data_dtype())
-    if lacks_voxel_size:
-        return header, ("Its header gives a voxel size of 0, which was read as 1.",)
-    return header, ()
+    unoriented = not isinstance(header, nib.Nifti1Header) and not _spm_matrix(files[0]).is_file()
+    return header, (nifti.NO_FORM(),) * unoriented + (NO_VOXEL_SIZE(),) * lacks_voxel_size
 
 
 def _parse_header(block: bytes) -> Any:
@@ -134,12 +138,24 @@ def _check_length(header: Any, path: Path) -> None:
         raise ScanError(f"It is truncated: {size} bytes cannot hold the {needed} that it claims.")
 
 
-def _as_nifti(header: Any) -> nib.Nifti1Header:
-    """Analyze has no orientation. Its NIfTI form says so, by having neither code."""
+def _as_nifti(header: Any, path: Path) -> nib.Nifti1Header:
+    """SPM places an Analyze image by the matrix beside it, or else by the origin in its header."""
     if isinstance(header, nib.Nifti1Header):
         return header
+    affine = header.copy().get_best_affine()  # nibabel moves the origin each time it is asked
+    if (matrix := _spm_matrix(path)).is_file():
+        files = {"header": path, "image": path, "mat": matrix}  # the voxels are not read
+        try:
+            holders = {kind: nib.FileHolder(str(file)) for kind, file in files.items()}
+            affine = nib.Spm2AnalyzeImage.from_file_map(holders).affine
+        except Exception as error:  # SciPy has no one type for a file that it cannot parse
+            raise ScanError("The .mat file beside it holds no position that SPM wrote.") from error
     converted = nib.Nifti1Header()
     converted.set_data_shape(header.get_data_shape())
-    converted.set_sform(header.get_best_affine(), code="unknown")
-    converted["pixdim"][1:4] = header["pixdim"][1:4]
+    converted.set_sform(affine, code="aligned")
+    converted["pixdim"][1:4] = nib.affines.voxel_sizes(affine)
     return converted
+
+
+def _spm_matrix(path: Path) -> Path:
+    return path.with_name(f"{stem_and_kind(path)[0]}.mat")

@@ -13,6 +13,7 @@ from nibabel.arrayproxy import ArrayProxy
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHError, MGHHeader, header_dtype
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.io import bids
 from ugac_med.io.checks import check_affine, check_shape, checked_volume
 from ugac_med.io.nifti_scan import opened
@@ -28,10 +29,15 @@ STATES_ORIENTATION = re.compile(
     rb"^(space: *(right|left|[rl][ap]s)|(TransformMatrix|Rotation|Orientation) *=)", re.I | re.M
 )
 IS_DETACHED = re.compile(rb"^(data ?file:|ElementDataFile *=(?! *local\s))", re.I | re.M)
-IN_OTHER_UNITS = re.compile(rb'^space units:(?! *"(mm|millimet\w+)?")', re.I | re.M)
+UNITS = re.compile(rb"^(?:(?:space )?units:|DistanceUnits *=)(.*)", re.I | re.M)
+MILLIMETRES = {b"m": 1000.0, b"cm": 10.0, b"mm": 1.0, b"um": 0.001}
 IS_DEFLATED = re.compile(rb"^(encoding: *gz|CompressedData *= *true)", re.I | re.M)
 END_OF_TEXT = re.compile(rb"\ANRRD.*?\n\r?\n|^ElementDataFile[^\n]*\n", re.S | re.M)
-NO_ORIENTATION = "Its header gives no orientation, so its slices were assumed to be {}."
+NO_ORIENTATION = Kind(
+    "no_orientation",
+    "warning",
+    "Its header gives no orientation, so its slices were assumed to be {plane}.",
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -48,11 +54,11 @@ class MghScan(Scan):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ItkScan(Scan):
     def read(self) -> Volume:
-        reader, warnings = _itk_header(self.path)
+        reader, affine, warnings = _itk_header(self.path)
         _check_checksum(self.path)
         with _itk_errors():
             image = reader.Execute()
-        volume = from_itk(image)
+        volume = from_itk(image, affine)
         return replace(volume, warnings=warnings + volume.warnings)
 
 
@@ -66,8 +72,8 @@ def find_other_scan(path: Path) -> Scan | Unusable:
                 header, warnings = _mgh_header(stream)
             shape, affine = tuple(map(int, header.get_data_shape())), header.get_affine()
         else:
-            reader, warnings = _itk_header(path)
-            shape, affine = reader.GetSize(), _itk_affine(reader)
+            reader, affine, warnings = _itk_header(path)
+            shape = reader.GetSize()
     except ScanError as error:
         return Unusable.because(error, path, path.stem, acquisition)
     return (MghScan if is_mgh else ItkScan)(
@@ -80,12 +86,12 @@ def find_other_scan(path: Path) -> Scan | Unusable:
     )
 
 
-def from_itk(image: Any) -> Volume:
+def from_itk(image: Any, affine: np.ndarray | None = None) -> Volume:
     """The checked volume in a SimpleITK image. Raises ScanError."""
     import SimpleITK as sitk  # slow to import
 
     _check_one_value(image.GetNumberOfComponentsPerPixel())
-    affine = _itk_affine(image)
+    affine = _itk_affine(image) if affine is None else affine
     return checked_volume(sitk.GetArrayFromImage(image).T, affine)
 
 
@@ -95,7 +101,7 @@ def _mgh_header(stream: Any) -> tuple[MGHHeader, tuple[str, ...]]:
         stated = np.frombuffer(block, header_dtype, 1)[0]
         header = MGHHeader(block[: header_dtype.itemsize], check=False)
         header.get_data_dtype()
-        if stated["version"] != 1:
+        if stated["version"] & 0xFF != 1:  # FreeSurfer keeps an intent in the higher bytes
             raise ValueError("unknown version")
     except (ValueError, KeyError, MGHError) as error:
         raise ScanError("It has no MGH header: it is damaged or of another format.") from error
@@ -103,18 +109,18 @@ def _mgh_header(stream: Any) -> tuple[MGHHeader, tuple[str, ...]]:
     check_shape(shape)
     with np.errstate(all="ignore"):
         check_affine(header.get_affine(), shape)
-    return header, () if stated["goodRASFlag"] > 0 else (NO_ORIENTATION.format("coronal, of 1 mm"),)
+    is_oriented = stated["goodRASFlag"] > 0
+    return header, () if is_oriented else (NO_ORIENTATION(plane="coronal, of 1 mm"),)
 
 
-def _itk_header(path: Path) -> tuple[Any, tuple[str, ...]]:
+def _itk_header(path: Path) -> tuple[Any, np.ndarray, tuple[str, ...]]:
     import SimpleITK as sitk
 
     text = _text_header(path)
     if IS_DETACHED.search(text):
         raise ScanError("Its voxels are in another file. Save it as one file.")
-    if IN_OTHER_UNITS.search(text):
-        raise ScanError("Its units are not millimetres. Save it in millimetres.")
-    if not str(path).isprintable():  # SimpleITK ends the process on bytes that are not UTF-8
+    unit = _millimetres_per_unit(text)
+    if re.search(r"[\ud800-\udfff]", str(path)):  # not UTF-8, on which SimpleITK ends the process
         raise ScanError("Its path has characters that its reader cannot take. Rename it.")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(ITK_READERS[path.suffix.lower()])
@@ -122,8 +128,19 @@ def _itk_header(path: Path) -> tuple[Any, tuple[str, ...]]:
     with _itk_errors():
         reader.ReadImageInformation()
     _check_one_value(reader.GetNumberOfComponents())
-    _itk_affine(reader)
-    return reader, () if STATES_ORIENTATION.search(text) else (NO_ORIENTATION.format("axial"),)
+    warnings = () if STATES_ORIENTATION.search(text) else (NO_ORIENTATION(plane="axial"),)
+    return reader, _itk_affine(reader, unit), warnings
+
+
+def _millimetres_per_unit(text: bytes) -> float:
+    """ITK takes every length for millimetres, whatever the header says."""
+    stated = b" ".join(UNITS.findall(text)).lower().replace("µ".encode(), b"u")
+    for word, short in ((rb"micro(n|met..)", b"um"), (rb"(?:(c)enti|(m)illi)?met..", rb"\1\2m")):
+        stated = re.sub(word + b"s?", short, stated)
+    units = set(re.findall(rb"\w+", stated)) - {b"s", b"ms"} or {b"mm"}
+    if len(units) > 1 or not units <= MILLIMETRES.keys():
+        raise ScanError("Its axes are not all in one of m, cm, mm and µm. Save it in millimetres.")
+    return MILLIMETRES[units.pop()]
 
 
 def _text_header(path: Path) -> bytes:
@@ -147,7 +164,7 @@ def _check_checksum(path: Path) -> None:
             inflater.decompress(piece)
 
 
-def _itk_affine(image: Any) -> np.ndarray:
+def _itk_affine(image: Any, millimetres: float = 1.0) -> np.ndarray:
     """Checked, with the shape. `image` may also be a reader that has read its header."""
     shape = image.GetSize()
     check_shape(shape)
@@ -155,6 +172,7 @@ def _itk_affine(image: Any) -> np.ndarray:
     direction = np.reshape(image.GetDirection(), (len(shape), len(shape)))
     affine[:3, :3] = direction[:3, :3] * image.GetSpacing()[:3]
     affine[:3, 3] = image.GetOrigin()[:3]
+    affine[:3] *= millimetres
     check_affine(affine, shape)
     return LPS_TO_RAS @ affine
 

@@ -40,7 +40,7 @@ class PixelReader(ExitStack):
         return self
 
     def read(self, path: Path) -> np.ndarray:
-        """(frames, rows, columns), before any rescale. Raises ScanError."""
+        """(frames, rows, columns), before any rescale, with padding masked. Raises ScanError."""
         try:
             with quietly():
                 dataset = _read_file(path)
@@ -48,6 +48,7 @@ class PixelReader(ExitStack):
                 _check_syntax(syntax)
                 in_child = syntax.is_compressed and syntax != uid.RLELossless
                 stored = self._decode_in_child(path) if in_child else pixel_array(dataset)
+                stored = _padding_masked(stored, dataset)
         except (ScanError, MemoryError):
             raise
         except Exception as error:  # pydicom has no one type for a file that it cannot decode
@@ -90,7 +91,17 @@ def _read_file(path: Path) -> Dataset:
     if not dataset.file_meta.get("TransferSyntaxUID"):
         encoding: Any = dataset.original_encoding
         dataset.file_meta.TransferSyntaxUID = SYNTAX_OF_ENCODING[encoding]
+    if dataset.file_meta.TransferSyntaxUID == uid.JPEGExtended12Bit:
+        # pydicom keeps 12 bits from GDCM, whose one codec for both syntaxes does decode them.
+        dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
     return dataset
+
+
+def _padding_masked(stored: np.ndarray, dataset: Dataset) -> np.ndarray:
+    ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    # The cast mends a negative value that was saved as unsigned, as scanners do.
+    padding = np.array([end for end in ends if isinstance(end, int)]).astype(stored.dtype)
+    return np.ma.masked_inside(stored, padding.min(), padding.max()) if padding.size else stored
 
 
 def _check_syntax(syntax: uid.UID) -> None:

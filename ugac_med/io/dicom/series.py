@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.io.checks import MIN_SLICES, NotAVolumeError
 from ugac_med.io.dicom.copies import Series, grouped
 from ugac_med.io.dicom.header import Frame, Instance
@@ -20,7 +21,19 @@ LOCALIZER_WORDS = re.compile("locali[sz]er|scout", re.IGNORECASE)
 LOCALIZER = "It is a localizer: a few views, in one or more orientations, to plan other scans."
 PLANNING = "It is one image across the others of its series, as in planning a reformat."
 COPY = "It is a copy of another series, with the same UIDs and pixels, which is read once."
-INVERTED = "It is MONOCHROME1, which viewers show inverted. Its values were read as they are."
+INVERTED = Kind(
+    "monochrome1",
+    "warning",
+    "It is MONOCHROME1, which viewers show inverted. Its values were read as they are.",
+)
+FEWER_IMAGES = Kind(
+    "fewer_images",
+    "warning",
+    "Its header counts {stated:g} images, but {found} were found: slices may be missing at an end.",
+)
+LATE_START = Kind(
+    "late_start", "warning", "Its instance numbers start at {first:g}: slices may be missing."
+)
 
 
 def scans_of(series: Series, warnings: tuple[str, ...] = ()) -> Iterator[Scan | Unusable]:
@@ -150,17 +163,14 @@ def _check_not_thinned(stack: Stack, frames: list[Frame]) -> None:
 
 
 def _warnings(images: list[Instance], frame_count: int) -> tuple[str, ...]:
-    warnings = [INVERTED] if any(instance.is_inverted for instance in images) else []
+    warnings = [INVERTED()] if any(instance.is_inverted for instance in images) else []
     stated = images[0].stated_images
     if stated and stated > frame_count:
-        warnings.append(
-            f"Its header counts {stated:g} images, but {frame_count} were found: slices may be "
-            "missing at an end."
-        )
+        warnings.append(FEWER_IMAGES(stated=stated, found=frame_count))
     lowest = min(instance.instance_number or 0 for instance in images)
     # A higher start is a count that goes on from another echo or series.
     if 1 < lowest <= len(images) == frame_count:
-        warnings.append(f"Its instance numbers start at {lowest:g}: slices may be missing.")
+        warnings.append(LATE_START(first=lowest))
     return tuple(warnings)
 
 

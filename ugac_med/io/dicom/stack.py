@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.io.checks import MIN_SLICES, NotAVolumeError, check_affine, check_shape
 from ugac_med.io.dicom.header import Frame
 from ugac_med.io.dicom.tilt import Tilt
@@ -23,6 +24,18 @@ OTHER_PLANE_COSINE = np.cos(np.radians(30))
 MAX_TILT_DEGREES = 45  # gantries reach 30
 ROUNDINGS_MM = (0.1, 0.01)
 MAX_ROUNDING_ERROR = 0.8  # of the rounding: half of it, and the error of the fitted line
+
+TILTED = Kind(
+    "tilted", "warning", "Its gantry was tilted by {degrees:.1f}°; it was resampled to be upright."
+)
+ROUNDED = Kind(
+    "rounded_positions",
+    "warning",
+    "Its positions are rounded to {mm} mm; an even stack was fitted.",
+)
+OFF_GRID = Kind(
+    "off_grid", "warning", "Its slices lie up to {mm:.2f} mm from where an even spacing puts them."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +106,7 @@ def stack_frames(frames: Sequence[Frame]) -> Stack:
         corner = np.floor(shifts.min(axis=0).round(3))
         affine[:3, 3] += affine[:3, :2] @ corner
         tilt = Tilt(shifts - corner)
-        warnings += (f"Its gantry was tilted by {degrees:.1f}°; it was resampled to be upright.",)
+        warnings += (TILTED(degrees=degrees),)
     in_order = tuple(frames[index] for index in order)
     stack = Stack(in_order, LPS_TO_RAS @ affine, warnings + off_grid, tilt)
     check_shape(stack.shape)
@@ -145,8 +158,7 @@ def _unrounded(positions: np.ndarray, normal: np.ndarray) -> tuple[np.ndarray, t
     for rounding in ROUNDINGS_MM:
         is_rounded = np.abs(positions / rounding - (positions / rounding).round()).max() < 1e-2
         if is_rounded and SAME_POSITION_MM / 10 < error <= MAX_ROUNDING_ERROR * rounding < step / 4:
-            warning = f"Its positions are rounded to {rounding} mm; an even stack was fitted."
-            return even, (warning,) if error > SAME_POSITION_MM else ()
+            return even, (ROUNDED(mm=rounding),) if error > SAME_POSITION_MM else ()
     return positions, ()
 
 
@@ -186,7 +198,7 @@ def _step(depths: np.ndarray) -> tuple[float, tuple[str, ...]]:
         )
     step = float(depths[-1] / len(gaps))
     drift = np.abs(depths - step * np.arange(len(depths))).max()
-    off_grid = f"slices lie up to {drift:.2f} mm from where an even spacing puts them."
+    off_grid = OFF_GRID(mm=float(drift))
     if drift > max(MAX_STEP_ERROR * step, NOTABLE_OFFSET_MM):
-        raise ScanError(f"Its slice spacing is uneven: {off_grid}")
-    return step, (f"Its {off_grid}",) if drift > NOTABLE_OFFSET_MM else ()
+        raise ScanError(f"Its slice spacing is uneven. {off_grid}")
+    return step, (off_grid,) if drift > NOTABLE_OFFSET_MM else ()

@@ -4,26 +4,19 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
+from PIL import ExifTags, Image, ImageOps
 
 from ugac_med.errors import ScanError
+from ugac_med.findings import Kind
 from ugac_med.volume import Volume
 
 COLOURS = 3
 MAX_PIXELS = 25_000_000
 LUMA = (0.299, 0.587, 0.114)  # ITU-R 601
-TRANSPARENT = "It has transparent parts, which were laid on white."
-INKS = "Its CMYK inks were turned into RGB without a colour profile."
-
-# EXIF's orientations, as a transposition and then the steps along the rows and the columns.
-UPRIGHT = {
-    2: (False, 1, -1),
-    3: (False, -1, -1),
-    4: (False, -1, 1),
-    5: (True, 1, 1),
-    6: (True, 1, -1),
-    7: (True, -1, -1),
-    8: (True, -1, 1),
-}
+TRANSPARENT = Kind(
+    "transparent", "warning", "It has transparent parts, which were laid on white."
+)()
+INKS = Kind("inks", "warning", "Its CMYK inks were turned into RGB without a colour profile.")()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +38,8 @@ class Picture:
         alpha: Literal["straight", "premultiplied"] = "straight",
     ) -> "Picture":
         """From (H, W) or (H, W, S) whole numbers: grey, RGB or `inks` (CMYK), and maybe alpha."""
-        transposed, down, across = UPRIGHT.get(orientation, (False, 1, 1))
-        samples = np.atleast_3d(samples.swapaxes(0, 1) if transposed else samples)
-        values = samples[::down, ::across].astype(np.float32) / (2**bits - 1)
+        planes = np.moveaxis(np.atleast_3d(samples).astype(np.float32) / (2**bits - 1), 2, 0)
+        values = np.dstack([_upright(plane, orientation) for plane in planes])
         count = 4 if inks else COLOURS if values.shape[2] >= COLOURS else 1
         colours, opacity = values[..., :count], values[..., count:]
         warnings = []
@@ -64,6 +56,13 @@ class Picture:
     def volume(self) -> Volume:
         """(W, H, 3): the colours take the place of a scan's slices."""
         return Volume(self.pixels.swapaxes(0, 1), np.eye(4), self.warnings)
+
+
+def _upright(plane: np.ndarray, orientation: int) -> np.ndarray:
+    """One colour at a time, since Pillow holds no colours of 16 bits."""
+    image = Image.fromarray(plane)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))
 
 
 def is_grey(pixels: np.ndarray) -> bool:
