@@ -22,12 +22,13 @@ from ugac_med.io.scan import OUTPUT_MARK
 from ugac_med.volume import LPS_TO_RAS, Volume
 
 SERIES_NUMBER_OFFSETS = {"translation": 10_000, "uncertainty": 20_000}
-# One scan may give several contrasts. Each adds 100,000 times its place here; any other comes last.
+# One scan may give several contrasts. Each adds 100,000 times its place here; others come last.
 CONTRASTS = ("T2", "T1", "FLAIR", "T1C")
 NO_UID = Kind(
     "no_uid",
     "warning",
-    "It has no {keyword}, so its DICOM outputs have a new one, and a viewer may not link them to it.",
+    "It has no {keyword}, so its DICOM outputs have a new one, and a viewer may not link them "
+    "to it.",
 )
 # What ties a series to its study, and no more: optional tags of real exports are often invalid.
 COPIED = (
