@@ -1,0 +1,112 @@
+"""All the stacks of one contrast, as one input on the grid on which the network works."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+
+from ugac_med.networks.generator import CENTRE
+from ugac_med.synthesis.network import PLANES, REACH, context_steps
+from ugac_med.synthesis.resampling import Grid, reach, resampled
+from ugac_med.volume import Volume
+
+NATIVE_MM = (0.8, 1.15)  # pixels that the network reads as they are. Others become 1 mm
+THICKEST_WORKING_MM = 1.7
+THICK_MM = 1.5
+BLUR = 0.33  # the σ of a stack's blur across its slices, as a share of their distance
+
+
+def working_grid(output: Grid) -> Grid:
+    """The box of `output` in axial slices. Its voxels stay, as far as the network can read them."""
+    grid = output.upright()
+    shape = [
+        side if NATIVE_MM[0] <= mm <= NATIVE_MM[1] else max(round(side * mm), 1)
+        for side, mm in zip(grid.shape, grid.spacing, strict=True)
+    ]
+    if (thickness := grid.spacing[2]) >= NATIVE_MM[0]:
+        # An odd number, so that one of them lies in the middle of each thick slice.
+        shape[2] = grid.shape[2] * (math.ceil(thickness / THICKEST_WORKING_MM) // 2 * 2 + 1)
+    return grid.divided(tuple(shape))
+
+
+class Slicing(NamedTuple):
+    """Where a stack's slices lie. `row` · (i, j, k, 1) is a whole number in the middle of each."""
+
+    mm: float
+    row: np.ndarray
+
+    @classmethod
+    def of(cls, stack: Grid, grid: Grid) -> "Slicing | None":
+        """None for thin slices."""
+        axis = int(stack.spacing.argmax())
+        row = np.linalg.solve(stack.affine, grid.affine)[axis]
+        row = row * np.sign(row[np.abs(row[:3]).argmax()])
+        return cls(float(stack.spacing[axis]), row) if stack.spacing[axis] >= THICK_MM else None
+
+    @property
+    def axis(self) -> int:
+        return int(np.abs(self.row[:3]).argmax())
+
+    def wave(self, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
+        """(Z, 2, Y, X): what tells the network where the slices were taken, and how thick."""
+        across, ahead, up, offset = self.row.tolist()
+        phase = (up * z + offset).view(-1, 1, 1, 1) + (ahead * y[:, None] + across * x)
+        quarter = torch.tensor([0.25, 0.0]).view(2, 1, 1)
+        return (2 * math.pi * (phase + quarter)).sin_().mul_(min(self.mm - 1, 7) / 4)
+
+
+class Input(NamedTuple):
+    """One contrast on the working grid. Arrays are (Z, Y, X), and `voxels` 0 beyond `reach`."""
+
+    voxels: np.ndarray
+    reach: np.ndarray
+    slicings: tuple[Slicing, ...] = ()
+
+    @classmethod
+    def of(cls, stacks: Sequence[Volume], grid: Grid) -> "Input":
+        """From aligned stacks on the model's scale. The thinnest leads.
+
+        Another adds the detail that this lacks across its slices, and goes on where this ends.
+        """
+        first, *others = sorted(stacks, key=lambda stack: round(stack.spacing.max(), 1))
+        voxels, inside = resampled(first, grid), reach(Grid.of(first), grid)
+        slicings = [each] if (each := Slicing.of(Grid.of(first), grid)) else []
+        for other in others:
+            own, its = reach(Grid.of(other), grid), Slicing.of(Grid.of(other), grid)
+            crosses = len(slicings) == 1 and its is not None and its.axis != slicings[0].axis
+            if not (crosses or (own & ~inside).any()):
+                continue
+            values = resampled(other, grid)
+            if its and crosses:
+                across = slicings[0].axis
+                sigma = BLUR * slicings[0].mm / grid.spacing[across]
+                voxels = voxels + own * (values - ndimage.gaussian_filter1d(values, sigma, across))
+                slicings.append(its)
+            voxels, inside = np.where(inside, voxels, values), inside | own
+        voxels = np.ascontiguousarray(voxels.T).clip(0) * inside.T
+        return cls(voxels, inside.T, tuple(slicings))
+
+    def planes(self, which: Tensor, thickness_mm: float) -> Tensor:
+        """(which, PLANES, Y, X), as the network reads these slices."""
+        depth, height, width = self.voxels.shape
+        around = (which[:, None] + torch.tensor(context_steps(thickness_mm))).clamp(0, depth - 1)
+        slices, inside = (torch.from_numpy(each[around.numpy()]) for each in self[:2])
+        positions = (torch.arange(width), torch.arange(height), which)
+        return as_planes(slices, inside, [each.wave(*positions) for each in self.slicings])
+
+
+def as_planes(slices: Tensor, inside: Tensor, waves: Sequence[Tensor]) -> Tensor:
+    """`slices` and `inside` are (B, context, Y, X). Beyond a scan, its middle slice stands in."""
+    middle = slices.shape[1] // 2
+    planes = torch.zeros(len(slices), PLANES, *slices.shape[2:])
+    planes[:, :REACH], planes[:, REACH] = (slices := slices - CENTRE), 1
+    for wave in waves:
+        planes[:, REACH + 1 :] += wave / len(waves)
+    if not inside.all():
+        planes[:, :REACH] = slices.where(inside, slices[:, middle, None])
+        planes *= inside[:, middle, None]
+    return planes
