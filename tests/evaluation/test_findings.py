@@ -62,7 +62,7 @@ def test_a_collapsed_output_fails_though_it_edges_past_both_floors():
 def test_the_worst_subject_is_named():
     worst = findings(a=alone(T2.voxels), b=alone(T1.voxels), c=alone(T2.voxels))["worst"]
     assert worst.passed is False
-    assert worst.text.startswith("The worst is b:") and "1 of 3" in worst.text
+    assert worst.text.startswith("The highest rmse is that of b:") and "1 of 3" in worst.text
 
 
 def test_sessions_of_one_person_count_once():

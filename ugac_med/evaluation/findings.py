@@ -98,17 +98,21 @@ def _lesions(model: Result) -> Finding:
 
 
 def _worst(model: Result, floors: list[Result]) -> Iterator[Finding]:
-    psnr = {name: scores["psnr"] for name, scores in model.subjects.items()}
-    if len(psnr) < 2:
+    """By rmse, since each person's psnr has a peak of its own."""
+    rmse = {name: scores["rmse"] for name, scores in model.subjects.items()}
+    if len(rmse) < 2:
         return
-    worst = min(psnr, key=psnr.__getitem__)
-    lost = sum(any(psnr[name] <= floor.subjects[name]["psnr"] for floor in floors) for name in psnr)
-    text = f"The worst is {worst}: {psnr[worst]:.1f} dB, against a median of "
-    text += f"{median(psnr.values()):.1f}."
+    worst = max(rmse, key=rmse.__getitem__)
+    lost = sum(
+        any(scores["psnr"] <= floor.subjects[name]["psnr"] for floor in floors)
+        for name, scores in model.subjects.items()
+    )
+    text = f"The highest rmse is that of {worst}: {rmse[worst]:.3f}, against a median of "
+    text += f"{median(rmse.values()):.3f}."
     if lost:
-        text += f" For {lost} of {len(psnr)}, a copy or flat grey is as good."
+        text += f" For {lost} of {len(rmse)}, a copy or flat grey is as good."
     yield Finding("worst", False if lost else None, text)
-    if len(psnr) >= MIN_PEOPLE and "expected_error" in model.summary:
+    if len(rmse) >= MIN_PEOPLE and "expected_error" in model.summary:
         expected, true = (
             [scores[key] for scores in model.subjects.values()]
             for key in ("expected_error", "rmse")

@@ -1,6 +1,8 @@
 """What each score means, for wherever it is shown."""
 
 DEFINITIONS = {
+    "registered": "yes if the real scan lay on another grid, and was moved rigidly onto the input. "
+    "No if the two lay on one grid, and were taken to be aligned",
     "psnr": "peak signal-to-noise ratio against the real image, in dB. Higher is better",
     "ssim": "structural similarity to the real image. 1 is identical",
     "mae": "mean absolute error, in multiples of the head's mean. Lower is better",
@@ -11,7 +13,7 @@ DEFINITIONS = {
     "detail": "sharpness, against the real scan's. 1 is as sharp, and 0.5 is a blur",
     "rho": "rank correlation of the uncertainty σ with the error. Higher is better",
     "rho_edges": "the same for a plain edge map, which rho must beat",
-    "cover90": "share of the errors inside the 90 % interval. It should be 0.9",
+    "cover90": "share of the errors inside each voxel's own 90 % interval. It should be 0.9",
     "cover90_low": "cover90 in the third of the head with the least σ",
     "cover90_high": "cover90 in the third with the most σ",
     "lesion": "share of the lesions' real contrast that is kept. 1 is all, and 0 is erased",

@@ -29,6 +29,8 @@ class Table:
     @property
     def definitions(self) -> dict[str, str]:
         keys = [self.score] if self.score else self.header[self.labels :]
+        if "registered" in self.header[: self.labels]:
+            keys = ["registered", *keys]
         return {key: DEFINITIONS[key] for key in keys}
 
     def lines(self, most: int) -> list[str]:
@@ -65,11 +67,9 @@ def notes(evaluation: Evaluation) -> list[str]:
     where = "inside the head" if evaluation.paired else "with white as 1"
     lines = [f"Scores are taken {where}, and are means over {counted(evaluation)}"]
     if len(set(evaluation.people.values())) >= MIN_PEOPLE:
-        lines[0] += " [95 % bootstrap interval]."
+        lines[0] += " [95 % confidence limits, by bootstrap]."
     else:
-        lines[0] += (
-            f". That is too few for an interval, which takes {MIN_PEOPLE}: others may differ."
-        )
+        lines[0] += f". That is too few for confidence limits, which take {MIN_PEOPLE}."
     if _present(LESIONS, evaluation.models):
         having = sum("lesion" in scores for scores in evaluation.models[0].subjects.values())
         if having < count:
