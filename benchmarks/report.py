@@ -16,6 +16,7 @@ import numpy as np
 from benchmarks.command import ugac_med, write_heads
 from tests.report import chromium, firefox
 from ugac_med.data.simulation import simulate_head
+from ugac_med.findings import Kind
 from ugac_med.report.page import write_page
 from ugac_med.report.preview import OUTPUT_KINDS, make_preview
 from ugac_med.report.rows import Row
@@ -23,6 +24,7 @@ from ugac_med.report.store import Store
 
 SLICES = 150
 OPENINGS = 5
+WARNING = Kind("long", "warning", "It has a warning of {count} letters, on one line or two.")
 BROWSERS = {"Chromium": chromium, "Firefox": firefox}
 # The second frame after loading begins once the first has been painted.
 UNTIL_PAINTED = """
@@ -44,8 +46,8 @@ def measure_batch(scans: Path, folder: Path, rounds: int) -> None:
     shown, plain = np.median(seconds, axis=0)
     print(f"time: {shown:.1f} s against {plain:.1f} s, so the report adds {shown / plain - 1:.0%}")
     store = Store(folder / "0with")
-    keys = [script.stem for script in store.scans.glob("*.js")]
-    sizes = [sum(file.stat().st_size for file in store.scans.glob(f"{key}.*")) for key in keys]
+    keys = [record.stem for record in store.scans.glob("*.json")]
+    sizes = [sum(file.stat().st_size for file in store.scans.glob(f"{key}*")) for key in keys]
     shared = sum(file.stat().st_size for file in (store.page, *store.folder.glob("*.*")))
     print(f"size: at most {max(sizes) / 1e6:.2f} MB a scan, and {shared / 1e6:.2f} MB for all")
 
@@ -56,18 +58,22 @@ def measure_index(out: Path, count: int) -> None:
     store = Store(out)
     store.claim()
     kinds = ("source", *OUTPUT_KINDS)
-    preview = replace(make_preview(dict.fromkeys(kinds, simulate_head(0, "t1"))), voxels={})
+    preview = make_preview(dict.fromkeys(kinds, simulate_head(0, "t1")))
+    preview = replace(preview, packed={kind: {} for kind in kinds})
     rows = []
     for number in range(count):
         name = f"sub-{number:04d}/anat/sub-{number:04d}_T1w"
+        stored = store.save(f"{name}.json", "0" * 64, preview)
         row = Row(
             f"{name}.nii.gz",
             "done",
-            (f"It has a warning of about {number} letters, which takes one line or two.",),
+            f"{stored.key}-00000000",
+            (WARNING(count=number),),
+            target="t2",
             expected_error=0.3 + number / 1e4,
             files={kind: f"{name}_{kind}.nii.gz" for kind in kinds},
             settings={"direction": "t1_to_t2"},
-            preview=store.save(f"{name}.json", "0" * 64, preview),
+            preview=stored,
         )
         rows.append(row)
     page = write_page(store, rows, complete=True)

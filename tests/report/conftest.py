@@ -45,7 +45,8 @@ def browser(request, running):
         page.errors += [
             entry["message"]
             for entry in page.driver.get_log("browser")
-            if entry["level"] == "SEVERE" and "ERR_FILE_NOT_FOUND" not in entry["message"]
+            if entry["level"] == "SEVERE" and entry["source"] != "intervention"
+            if "ERR_FILE_NOT_FOUND" not in entry["message"]
         ]
         log = page.driver.get_log("performance")
         events = [json.loads(entry["message"])["message"] for entry in log]

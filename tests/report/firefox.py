@@ -43,6 +43,7 @@ def start(downloads=None):
     options.binary_location = browser
     options.add_argument("-headless")
     options.enable_bidi = True
+    options.unhandled_prompt_behavior = "accept"
     for name, value in PREFERENCES.items():
         options.set_preference(name, value)
     if downloads:

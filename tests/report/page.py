@@ -4,12 +4,32 @@ import base64
 import csv
 import io
 
+import nibabel as nib
 import numpy as np
+from nibabel.affines import apply_affine
 from PIL import Image
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.actions.action_builder import ActionBuilder
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.support.wait import WebDriverWait
+
+from ugac_med.report.ladder import NO_VALUE
+
+# Goes to each voxel by the address, and reads what the page then says.
+READ_AT = """const [voxels, done] = arguments;
+(async () => {
+  const [view, readouts] = [new URLSearchParams(location.hash.slice(1)), []];
+  for (const voxel of voxels) {
+    view.set("at", voxel);
+    location.replace(`#${view}`);
+    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
+    const slices = [...document.querySelectorAll(".plane output")].map((each) => each.value);
+    const cells = [...document.querySelectorAll("[data-value]")];
+    const values = Object.fromEntries(cells.map((cell) => [cell.dataset.value, cell.textContent]));
+    readouts.push({ slices, ...values });
+  }
+  done(readouts);
+})()"""
 
 
 class Page:
@@ -50,7 +70,15 @@ class Page:
         self.wait_for_scan(name)
 
     def wait_for_scan(self, name):
-        self.wait(lambda: name in "".join(self.texts("#title")) and self.texts(".panel"))
+        self.wait(
+            lambda: (
+                name in "".join(self.texts("#title")) and "Loading…" not in self.texts("#message")
+            )
+        )
+
+    def show_parameters(self):
+        self.press("s")
+        self.wait(lambda: "scale" in self.readout())
 
     def address(self):
         """After the pause in which the page holds a change back."""
@@ -138,3 +166,36 @@ def assert_true_of(label, value):
         "within": abs(value) <= float(number),
     }
     assert truths[word], (label, value)
+
+
+def readouts(page, shape, count=25):
+    wanted = np.random.default_rng(0).integers(shape, size=(count, 3))
+    page.address()
+    read = page.driver.execute_async_script(READ_AT, wanted.tolist())
+    for near, readout in zip(wanted, read, strict=True):
+        voxel = tuple(map(int, readout.pop("voxel").split(",")))
+        assert voxel == tuple(near)
+        yield voxel, readout
+
+
+def assert_true_of_files(page, files):
+    """Gives the share of the labels that are values, and not bounds."""
+    images = {kind: nib.load(path) for kind, path in files.items()}
+    first, labels = next(iter(images.values())), []
+    for voxel, readout in readouts(page, first.shape):
+        world = apply_affine(first.affine, voxel)
+        np.testing.assert_allclose(np.fromstring(readout["position"], sep=","), world, atol=0.051)
+        numbers = {f"{index + 1} / {side}" for index, side in zip(voxel, first.shape, strict=True)}
+        assert set(readout["slices"]) == numbers
+        for kind, image in images.items():
+            index = np.rint(apply_affine(np.linalg.inv(image.affine), world)).astype(int)
+            if (index < 0).any() or (index >= image.shape).any():
+                assert readout[kind] == NO_VALUE
+            else:
+                assert_true_of(readout[kind], image.get_fdata()[tuple(index)])
+                labels.append(readout[kind])
+    return np.mean([label.startswith("≈") for label in labels])
+
+
+def outputs_of(out, item):
+    return {kind: out / path for kind, path in item["outputs"].items()}

@@ -9,17 +9,18 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from filelock import FileLock
+from PIL import Image
 
 from tests.batch.stand_in import StandIn, files_under, translate
 from tests.dicom_builders import save, save_nifti, series
 from ugac_med.batch import reporting
-from ugac_med.batch.manifest import NAMED_DICOM
+from ugac_med.batch.ledger import NAMED_DICOM
+from ugac_med.batch.outputs import NO_STUDY
 from ugac_med.batch.run import rebuild_report, run_batch
-from ugac_med.batch.tasks import NO_STUDY
 from ugac_med.errors import UserError
-from ugac_med.inference.translator import NO_UNCERTAINTY
 from ugac_med.report import store
 from ugac_med.report.colours import rounded_range
 
@@ -72,7 +73,7 @@ def test_previews_are_made_once_and_outlive_the_input(source, out, monkeypatch):
     assert report_in(out) == before
 
 
-@pytest.mark.parametrize("suffix", [".js", ".png", ".json", ".jpg"])
+@pytest.mark.parametrize("suffix", ["-translation.js", ".png", ".json", ".jpg"])
 def test_a_damaged_preview_is_made_again(suffix, source, out):
     translate(source / "b", out)
     before = report_in(out)
@@ -89,12 +90,14 @@ def test_no_page_or_picture_outlives_the_outputs_that_it_shows(source, out, tmp_
     assert not (tmp_path / "dicom/report.html").exists()
     rebuild_report(tmp_path / "dicom")
     translate(source / "b", tmp_path / "fresh", StandIn(gain=-1))
-    assert report_in(tmp_path / "dicom") == report_in(tmp_path / "fresh")
+    pictures = (report_in(tmp_path / name).items() for name in ("dicom", "fresh"))
+    again, fresh = ([each for each in own if "/scans/" in each[0]] for own in pictures)
+    assert again == fresh
 
     (out / "a.json").unlink()
     (out / "b/3_head_scale.nii.gz").unlink()
     rebuild_report(out)
-    assert len(list(out.glob("report_files/scans/*.js"))) == 1
+    assert len(list(out.glob("report_files/scans/*-translation.js"))) == 1
     assert [(row["status"], row["reasons"]) for row in table_in(out)] == [
         ("review", "It cannot be shown. Its sidecar is missing or damaged: a.json"),
         ("review", "Its scale is missing: b/3_head_scale.nii.gz"),
@@ -116,12 +119,30 @@ def test_a_damaged_output_costs_the_other_scans_nothing(source, out):
     assert "It cannot be shown. Its translation cannot be read." in table_in(out)[0]["reasons"]
 
 
-def test_what_says_nothing_of_a_scan_is_said_once(source, out):
+def test_what_says_nothing_of_a_scan_is_no_reason(source, out):
     translate(source, out, dicom=True, pseudonymise=True)
     assert [row["reasons"] for row in table_in(out)] == ["", ""]
-    page = (out / "report.html").read_text()
-    assert [page.count(text) for text in (NO_STUDY, NAMED_DICOM)] == [1, 1]
-    assert NO_UNCERTAINTY.startswith(reporting.ABOUT_THE_CALL)
+    unchecked = " ".join(row["unchecked"] for row in table_in(out))
+    assert all(kind.sentence in unchecked for kind in (NO_STUDY, NAMED_DICOM))
+
+
+def test_under_neutral_names_the_report_holds_no_real_scan(source, out):
+    save_nifti(source / "a_T2w.nii")
+    translate(source, out, pseudonymise=True)
+    kinds = {path.stem[17:] for path in out.glob("report_files/scans/*-*.js")}
+    assert kinds == {"translation", "uncertainty", "scale", "shape"}
+    for path in out.glob("report_files/scans/*.png"):
+        assert not np.hsplit(np.asarray(Image.open(path)), 3)[0].any()
+
+
+def test_no_report_takes_the_copies_along_and_leaves_a_users_file(source, out):
+    translate(source, out)
+    translate(source, out, report=False)
+    assert not list(out.glob("report*"))
+    translate(source, out)
+    (out / "report_files/mine.csv").write_text("mine")
+    translate(source, out, report=False)
+    assert report_in(out) == {"report_files/mine.csv": b"mine"}
 
 
 def test_a_skipped_series_has_its_name_and_its_number_of_files(source, out):
@@ -133,13 +154,13 @@ def test_a_skipped_series_has_its_name_and_its_number_of_files(source, out):
 
 def test_a_preview_that_another_job_is_writing_is_left_alone(source, out, monkeypatch):
     translate(source / "a.nii", out)
-    sizes = store._sizes
+    sizes = store.Store._sizes
 
-    def prune_meanwhile(record):
-        store.Store(out).prune(set())
-        return sizes(record)
+    def prune_meanwhile(*arguments):
+        store.Store(out).prune(set(), keep_unlisted=True)
+        return sizes(*arguments)
 
-    monkeypatch.setattr(store, "_sizes", prune_meanwhile)
+    monkeypatch.setattr(store.Store, "_sizes", prune_meanwhile)
     translate(source, out)
     assert [row["status"] for row in table_in(out)] == ["done", "done"]
 
@@ -193,7 +214,7 @@ def test_rebuilding_says_what_is_wrong_with_the_folder(source, out):
     with FileLock(out / ".ugac-med.lock"), pytest.raises(UserError, match="Another process"):
         rebuild_report(out)
     manifest = json.loads((out / "manifest.json").read_text())
-    for change in ({"format": 2}, {"items": [{"input": "a"}]}, {"items": 3}):
+    for change in ({"format": 99}, {"items": [{"input": "a"}]}, {"items": 3}):
         (out / "manifest.json").write_text(json.dumps(manifest | change))
         with pytest.raises(UserError, match="damaged, or not from this version"):
             rebuild_report(out)

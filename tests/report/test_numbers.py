@@ -1,71 +1,18 @@
 """Every number in the viewer is true of the files."""
 
-import json
-import tarfile
-from pathlib import Path
-
 import nibabel as nib
 import numpy as np
 import pytest
-from nibabel.affines import apply_affine, from_matvec
+from nibabel.affines import from_matvec
+from scipy import ndimage
 
 from tests.batch.stand_in import StandIn, translate
 from tests.dicom_builders import save_nifti
-from tests.report.page import assert_true_of
+from tests.report.page import assert_true_of, assert_true_of_files, outputs_of
 from ugac_med.batch.run import rebuild_report
-from ugac_med.report import grid, preview
+from ugac_med.report import preview
 from ugac_med.report.ladder import NO_VALUE, Ladder
-from ugac_med.volume import Volume
-
-RELEASED = Path(__file__).parents[1] / "released/format_1.tar.xz"
-# Goes to each voxel by the address, and reads what the page then says.
-READ_AT = """const [voxels, done] = arguments;
-(async () => {
-  const [view, readouts] = [new URLSearchParams(location.hash.slice(1)), []];
-  for (const voxel of voxels) {
-    view.set("at", voxel);
-    location.replace(`#${view}`);
-    await new Promise((resolve) => addEventListener("hashchange", resolve, { once: true }));
-    const slices = [...document.querySelectorAll(".plane output")].map((each) => each.value);
-    const cells = [...document.querySelectorAll("[data-value]")];
-    const values = Object.fromEntries(cells.map((cell) => [cell.dataset.value, cell.textContent]));
-    readouts.push({ slices, ...values });
-  }
-  done(readouts);
-})()"""
-
-
-def readouts(page, shape, count=25):
-    wanted = np.random.default_rng(0).integers(shape, size=(count, 3))
-    page.address()
-    read = page.driver.execute_async_script(READ_AT, wanted.tolist())
-    for near, readout in zip(wanted, read, strict=True):
-        voxel = tuple(map(int, readout.pop("voxel").split(",")))
-        assert np.abs(voxel - near).max() <= 3
-        yield voxel, readout
-
-
-def assert_true_of_files(page, files):
-    """Gives the share of the labels that are values, and not bounds."""
-    images = {kind: nib.load(path) for kind, path in files.items()}
-    first, labels = next(iter(images.values())), []
-    for voxel, readout in readouts(page, first.shape):
-        world = apply_affine(first.affine, voxel)
-        np.testing.assert_allclose(np.fromstring(readout["position"], sep=","), world, atol=0.051)
-        numbers = {f"{index + 1} / {side}" for index, side in zip(voxel, first.shape, strict=True)}
-        assert set(readout["slices"]) == numbers
-        for kind, image in images.items():
-            index = np.rint(apply_affine(np.linalg.inv(image.affine), world)).astype(int)
-            if (index < 0).any() or (index >= image.shape).any():
-                assert readout[kind] == NO_VALUE
-            else:
-                assert_true_of(readout[kind], image.get_fdata()[tuple(index)])
-                labels.append(readout[kind])
-    return np.mean([label.startswith("≈") for label in labels])
-
-
-def outputs_of(out, item):
-    return {kind: out / path for kind, path in item["outputs"].items()}
+from ugac_med.report.measures import most_uncertain_region
 
 
 @pytest.mark.parametrize(
@@ -97,8 +44,7 @@ def test_zeros_are_not_said_to_be_more():
     assert_true_of(ladder.labels[ladder.encode(np.float32([0, -0.0]))[1]], 0)
 
 
-def test_a_scan_too_large_for_the_page_keeps_the_files_voxels(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(preview, "MAX_BYTES", 120_000)
+def test_every_voxel_of_an_oblique_scan_is_there(browser, tmp_path):
     noise = np.random.default_rng(0).uniform(20, 900, (50, 41, 37)).astype(np.float32)
     sagittal = from_matvec([[0, 0.1, -1.2], [-1, 0, 0], [0, 1, 0.1]], [20, 30, -10])
     nib.save(nib.Nifti1Image(noise, sagittal), tmp_path / "a.nii")
@@ -106,10 +52,11 @@ def test_a_scan_too_large_for_the_page_keeps_the_files_voxels(browser, tmp_path,
     files = {"source": tmp_path / "a.nii", **outputs_of(tmp_path / "out", item)}
     page = browser.visit(tmp_path / "out")
     page.open("a.nii")
-    assert "50×41×37 voxels of 1×1×1.2 mm, of which" in page["#geometry"].text
-    fine = {kind: files[kind] for kind in ("source", "translation", "uncertainty")}
-    assert assert_true_of_files(page, fine) > 0.9
-    page.press("s")
+    assert "50×41×37 voxels of 1×1×1.2 mm." in page["#geometry"].text
+    page.press("u")
+    before = page.readout()["voxel"]
+    page.show_parameters()
+    assert page.readout()["voxel"] == before
     assert assert_true_of_files(page, files) > 0.9
 
 
@@ -133,12 +80,13 @@ def test_several_inputs_the_real_scan_and_16_bits(browser, tmp_path):
     page = browser.visit(tmp_path / "out")
     assert page["h1"].text == "Batch report: T1 and T2 to synthetic FLAIR"
     page.open("t1/a.nii")
-    page.press("s")
+    page.show_parameters()
     assert assert_true_of_files(page, files | outputs_of(tmp_path / "out", item)) > 0.7
     page.press("g")
     assert page.texts("#legend figcaption") == [
         *("Input T1", "Input T2", "Real FLAIR", "Real FLAIR", "Scale α")
     ]
+    assert "Real FLAIR · not aligned" in page.texts(".panel figcaption")  # noise has no anatomy
 
 
 @pytest.mark.parametrize("kind", preview.OUTPUT_KINDS)
@@ -149,45 +97,11 @@ def test_any_one_map_can_be_shown(kind, tmp_path):
     assert f'data-column="{kind}"' in page and "cannot be shown" not in page
 
 
-def test_a_folder_of_the_first_release_keeps_its_input_and_shows_true_numbers(browser, tmp_path):
-    with tarfile.open(RELEASED) as archive:
-        wanted = [each for each in archive if each.name.startswith(("out/", "scans/pairs/t1/"))]
-        archive.extractall(tmp_path, wanted, filter="data")
-    out = tmp_path / "out"
-    for _ in range(2):  # the second finds the preview that the first made
-        rebuild_report(out)
-    item = json.loads((out / "manifest.json").read_text())["items"][0]
-    page = browser.visit(out)
-    assert "unchecked" in page["#notes"].text
-    page.open(item["input"])
-    page.press("s")
-    assert assert_true_of_files(page, outputs_of(out, item)) > 0.5
-    assert page.readout()["source"] == "not known"
-    assert page.texts("#legend [data-column=source] input") == []
-
-    scan = nib.as_closest_canonical(nib.load(tmp_path / "scans/pairs/t1" / item["input"]))
-    z = int(page.texts(".plane output")[0].split()[0]) - 1
-    drawn = np.ravel(page.slice("axial", "source").resize(scan.shape[:2]))
-    right = scan.get_fdata()
-    wrong = [right[::-1], *(np.roll(right, step, axis) for step in (-1, 1) for axis in range(3))]
-    fits = [np.corrcoef(drawn, each[:, ::-1, z].T.ravel())[0, 1] for each in (right, *wrong)]
-    assert fits[0] > max(0.9, *fits[1:])
-
-
-def test_noise_which_nothing_shrinks_fits_in_4_mb():
-    noise = np.random.default_rng(0).random((180, 180, 60), np.float32)
-    volume = Volume(noise, np.diag([1.0, 1.0, 4.0, 1.0]))
-    kinds = ("source", "source2", "real", *preview.OUTPUT_KINDS)
-    made = preview.make_preview(dict.fromkeys(kinds, volume))
-    assert 3_000_000 < len(json.dumps(made.voxels)) < 3_950_000
-    width, height, depth = map(len, made.voxels["layers"]["translation"]["kept"])
-    assert width == height < 180
-    assert depth == 60  # thick slices are kept
-
-
-@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 2, 0)])
-def test_voxels_are_picked_whatever_their_order_in_memory(order):
-    stack = np.random.default_rng(0).random((4, 9, 8))
-    stored = np.ascontiguousarray(stack.transpose(order)).transpose(np.argsort(order))
-    lattice = (np.array([0, 3]), np.array([1, 2, 8]), np.array([5]))
-    np.testing.assert_array_equal(grid.picked(stored[::-1], lattice), stack[::-1][np.ix_(*lattice)])
+@pytest.mark.parametrize("thickness", [1.0, 2.5, 6.5])
+def test_the_highest_sigma_is_that_of_a_true_cube_on_any_slices(thickness):
+    sigma = np.random.default_rng(0).random((12, 20, 20)) ** 4
+    quarters = round(4 * thickness)  # of a millimetre, of which the cube has 40
+    means = ndimage.uniform_filter(sigma.repeat(quarters, axis=0), (40, 5, 5), mode="constant")
+    at_slices = means[quarters // 2 :: quarters]
+    best = np.unravel_index(at_slices.argmax(), sigma.shape)
+    assert most_uncertain_region(sigma, sigma >= 0, (2, 2, thickness)) == list(best[::-1])

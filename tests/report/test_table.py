@@ -9,7 +9,6 @@ from tests.report.page import records_in
 from tests.report.phantom import MARKUP
 
 LEAST_TRUSTED_FIRST = ["dim.nii", "broken.nii", MARKUP, "s9.nii", "s10.nii", "sub-01_T2w.nii"]
-NOTE = '=1+1, <b>"Müller"</b>; a fan'
 
 
 def test_the_top_says_what_became_of_the_batch(page):
@@ -24,9 +23,7 @@ def test_the_top_says_what_became_of_the_batch(page):
     assert page.texts("td.status") == [
         *("review", "failed", "done, warning", "done", "done, warning", "skipped")
     ]
-    assert page.texts("td.reasons")[0] == "It is too dim."
-    [note] = page.texts("#notes p")
-    assert note.startswith("Not checked: its contrast") and note.endswith("(4 of 4)")
+    assert page.texts("td.reasons p")[0] == "It is too dim."
     assert page.texts(".alert") == []
     page.wait(lambda: page["td.picture img"].get_property("naturalWidth"))
     page["#batch .help"].click()
@@ -64,7 +61,7 @@ def test_the_filter_and_the_order_reach_the_csv_the_viewer_and_a_copy(page, out)
     records = records_in(page.download("#table-csv"))
     assert [record["input"] for record in records] == names
     on_disk = {r["input"]: r for r in records_in((out / "report_files/scans.csv").read_bytes())}
-    assert records == [on_disk[name] | {"decision": "", "note": ""} for name in names]
+    assert records == [on_disk[name] for name in names]
     page.open("s9.nii")
     assert page["#count"].text == "2 of 3"
     page.driver.back()
@@ -81,57 +78,18 @@ def test_an_unknown_key_is_said_to_be_unknown(browser, out):
     assert page.texts("td.name") == LEAST_TRUSTED_FIRST
 
 
-def test_decisions_survive_a_reload_and_travel_as_csv(page, out, tmp_path):
-    Select(page["#decided"]).select_by_value("undecided")
-    page.open("dim.nii")
-    page.press("r", "t", NOTE, Keys.ENTER, "n")
-    page.wait_for_scan(MARKUP)
-    assert page["#note"].get_property("value") == ""
-    page.press("a", "n", "d", "x")
-    assert page["#count"].text == "3 of 4"  # those decided keep their places
-    page.press(Keys.ESCAPE)
-    assert page.texts("td.name") == ["s9.nii", "s10.nii"]
-
-    decided = [f"rejected\n{NOTE}", "", "accepted", "", "", ""]
-    assert page.visit(out).texts("td.decision") == decided
-    assert page["#progress"].text == "2 of 4 decided"
-    saved = page.download("#save")
-    assert [(each["input"], each["decision"], each["note"]) for each in records_in(saved)] == [
-        *(("dim.nii", "rejected", f"'{NOTE}"), (MARKUP, "accepted", ""))
-    ]
-
-    page.run("localStorage.clear()")
-    assert set(page.visit(out).texts("td.decision")) == {""}
-    assert load(page, tmp_path, saved) == "Loaded 2 decisions from mine.csv."
-    assert page.texts("td.decision") == decided
-    by_hand = b"Input;Decision\r\ndim.nii;Doubt\r\ns9.nii;\r\ngone.nii;accept"
-    assert "That replaced 1 made here. Left out 1, such as gone.nii" in load(
-        page, tmp_path, by_hand
-    )
-    assert page.texts("td.decision")[0] == f"doubted\n{NOTE}"
-    page["#undo"].click()
-    assert page.visit(out).texts("td.decision") == decided
-
-
-def load(page, folder, content):
-    (folder / "mine.csv").write_bytes(content)
-    page.run("document.querySelector('#loaded span').textContent = ''")
-    page["#decisions-file"].send_keys(str(folder / "mine.csv"))
-    return page.wait(lambda: page["#loaded span"].text)
-
-
-def test_a_doubtful_file_of_decisions_loads_nothing(page, out, tmp_path):
-    dim = records_in((out / "report_files/scans.csv").read_bytes())[0]
-    for content, cause in {
-        b"input,status\ndim.nii,done": 'needs a column "decision"',
-        b"input,decision\ns9.nii,accept\ndim.nii,maybe": '"maybe" is none of',
-        b"input,decision\ndim.nii,accept\ndim.nii,reject": "two decisions on dim.nii",
-        b'input,decision,note\ndim.nii,accept,"open': "row 2 has a stray quotation mark",
-        b"input,decision,note\ndim.nii,accept,M\xfcller": "UTF-8",
-        f"id,input,decision\n{dim['id'][:-1]}x,dim.nii,accept".encode(): "another translation",
-    }.items():
-        assert cause in load(page, tmp_path, content)
-    assert set(page.texts("td.decision")) == {""}
+def test_what_went_unchecked_leads_to_its_scans(page):
+    [note] = page.texts("#notes p")
+    assert note.startswith("Not checked: its contrast") and note.endswith("dim.nii (t2) and 3 more")
+    unchecked = ["dim.nii", MARKUP, "s9.nii", "s10.nii"]
+    page["#search"].send_keys("not checked")
+    assert page.texts("td.name") == unchecked
+    page["#search"].send_keys(Keys.BACKSPACE * 11)
+    page["#notes button"].click()
+    assert page.texts("td.name") == unchecked
+    assert all(note.startswith(r["unchecked"]) for r in records_in(page.download("#table-csv")))
+    page.open("s9.nii")
+    assert page["#reasons"].text.startswith("Not checked: its contrast")
 
 
 def test_a_page_moved_alone_keeps_its_table_and_names_what_it_lacks(browser, out, tmp_path):

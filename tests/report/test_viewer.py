@@ -118,7 +118,8 @@ def test_a_phone_fits_and_follows_fingers(page):
     width = "return document.documentElement.scrollWidth"
     assert page.run(width) <= 360
     page.open(MARKUP)
-    page.press("u", "s")
+    page.press("u")
+    page.show_parameters()
     assert page.run(width) <= 360
     assert page.box("[data-plane=axial] [data-column=shape] canvas")["height"] > 100
     page.press("s")
@@ -136,12 +137,44 @@ def test_a_phone_fits_and_follows_fingers(page):
     assert page.readout() == before
 
 
-def test_a_laptop_shows_all_planes_and_next(page):
+@pytest.mark.parametrize("size", [(1366, 650), (1280, 720), (1024, 768)])
+def test_a_laptop_shows_everything_and_nothing_covers_another(page, size):
+    page.resize(*size)
     page.open(MARKUP)
-    page.press("s")
+    page.show_parameters()
     for selector in ("#next", "#rejected", "#readout", *(f"[data-plane={p}]" for p in PLANES)):
         box = page.box(selector)
-        assert box["top"] >= 0 and box["bottom"] <= 650 and box["right"] <= 1366
+        assert box["top"] >= 0 and box["bottom"] <= size[1] and box["right"] <= size[0]
+    panel = "[data-plane=axial] [data-column=source]"
+    assert page.box(f"{panel} canvas")["bottom"] <= page.box(f"{panel} figcaption")["top"] + 0.5
+    bar = "#legend [data-column=shape]"
+    low, high = (page.box(f"{bar} input:{end}-child") for end in ("first", "last"))
+    assert page.box(f"{bar} canvas")["width"] > 80 and low["right"] <= high["left"]
+
+
+def test_a_tablet_shows_the_reasons_with_the_buttons_and_the_whole_note(page):
+    page.resize(768, 1024)
+    page.open("dim.nii")
+    page.press("t", "The ventricles are far too bright, and the left temporal lobe is smeared.")
+    for selector in ("#reasons", "#decide", "[data-plane=axial]"):
+        assert 0 <= page.box(selector)["top"] < page.box(selector)["bottom"] <= 1024
+    note = page["#note"]
+    assert note.get_property("scrollHeight") <= note.get_property("clientHeight")
+    assert len(set(names := page.texts("aside button"))) == len(names)
+
+
+def test_a_typed_window_is_kept_or_said_to_be_wrong(page):
+    page.open("s9.nii")
+    low, high = page["#legend [data-column=source]"].find_elements("tag name", "input")
+    low.send_keys(Keys.BACKSPACE, "100")
+    page.drag([page.middle("axial", "translation")])
+    assert window_of(page, "source") == [100, 1000]
+    assert "window-source=0.1,1" in page.address()
+    low.send_keys("0", Keys.HOME, Keys.DELETE, "2", Keys.TAB)
+    assert "lower end must be" in page["#wrong-window"].text
+    high.send_keys(Keys.HOME, Keys.DELETE, "3", Keys.ENTER)
+    assert "window-source=2,3" in page.address()
+    assert page.texts("#wrong-window") == []
 
 
 def test_labels_follow_the_picture(page):
@@ -162,10 +195,11 @@ def test_labels_follow_the_picture(page):
     tint = np.ptp(page.pixels("axial", "translation"), axis=-1)
     assert np.median(tint[source[..., 0] > 200]) > 50
     assert np.median(tint[source[..., 0] == 0]) < 5  # the air stays clear
-    page.press("s")
+    page.show_parameters()
     assert page.texts("#legend figcaption")[2:] == ["Uncertainty σ", "Scale α", "Shape β"]
     page.press("v")
     assert page.texts(".panel figcaption") == ["Synthetic T2 under σ · research only"] * 3
+    assert page.texts("#legend figcaption") == ["Synthetic T2", "Uncertainty σ"]
 
 
 def test_one_colour_means_one_sigma_in_every_scan(page):
@@ -186,7 +220,8 @@ def test_the_address_holds_the_view(page, out, tmp_path):
         return page.texts("#title, #count, #readout, figcaption, [aria-pressed=true]"), pixels
 
     page.open("s10.nii")
-    page.press("u", "3", Keys.UP, "e", "f", "o", "s", "c", "+", "w")
+    page.press("u", "3", Keys.UP, "e", "f", "o", "c", "+", "w")
+    page.show_parameters()
     assert page.driver.title == "s10.nii · ugac-med batch report"
     address, seen = page.address(), view()
     page.press("p")
@@ -232,8 +267,7 @@ def test_each_scan_has_the_pictures_that_it_has(browser, tmp_path):
     assert page.texts("#legend figcaption") == ["Input T1", "Synthetic FLAIR"]
     page.press(Keys.ESCAPE)
     page.open("sub-1_T1w")
-    labels = ["Input T1", "Synthetic T2", "Real T2", "Uncertainty σ"]
-    assert page.texts("#legend figcaption") == labels
+    assert page.texts("#legend figcaption")[:3] == ["Input T1", "Synthetic T2", "Real T2"]
 
 
 def test_a_simulated_model_without_uncertainty(browser, tmp_path):
@@ -259,6 +293,6 @@ def test_a_scan_without_its_input_or_an_orientation(browser, tmp_path):
     rebuild_report(tmp_path / "out")
     page = browser.visit(tmp_path / "out")
     page.open("b.nii")
-    assert "Not among the outputs: Input T1" in page["#message"].text
+    assert "The input is not here" in page["#message"].text
     assert (page.texts("#flip"), len(page.texts(".panel"))) == ([], 6)
     assert "does not say which side is left" in page["#geometry"].text

@@ -14,6 +14,7 @@ COLOUR_MAPS = {
     "uncertainty": "inferno",
     "scale": "viridis",
     "shape": "cividis",
+    "error": "coolwarm",
 }
 
 
@@ -57,15 +58,15 @@ def rounded_range(low: float, high: float) -> tuple[float, float]:
 
 
 def thumbnail(
-    tiles: Image.Image, layers: Mapping[str, Layer], scales: Mapping[str, Scale]
+    tiles: Image.Image, layers: Mapping[str, Layer], scales: Mapping[str, Scale], kinds: list[str]
 ) -> Image.Image:
-    """The input, the translation and σ. The input has no unit, so it keeps its own window."""
+    """Those of THUMBNAIL_KINDS that the batch has. The input has no unit, and keeps its window."""
     squares = np.hsplit(np.asarray(tiles), len(THUMBNAIL_KINDS))
     painted = [
         scales[kind].paint(np.interp(square, (0, 255), layers[kind].tile_range(kind)))
         if kind in scales and kind in layers
         else np.dstack([square] * 3)  # if blank, it keeps the table's columns of pictures in line
         for kind, square in zip(THUMBNAIL_KINDS, squares, strict=True)
-        if kind == "source" or kind in scales
+        if kind in kinds or kind == "translation"
     ]
     return Image.fromarray(np.hstack(painted))

@@ -1,35 +1,50 @@
 """What the report says about a scan in numbers. All arrays are (Z, Y, X) stacks."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import ndimage
 
 from ugac_med.masks import filled
-from ugac_med.report.grid import Frame
 
-TISSUE_LEVEL = 0.15  # of the way from the darkest to the brightest of the translation
+TISSUE_LEVEL = 0.15  # of the way from the darkest to the brightest
 REGION_MM = 10.0
+SAMPLED_VOXELS = 100_000
 
 
-def head_outline(translation: np.ndarray) -> np.ndarray:
-    """The filled outline of the head, or everything if there is none.
+def sample_of(values: np.ndarray) -> np.ndarray:
+    """Enough of them for a quantile, without the NaN."""
+    step = math.ceil((values.size / SAMPLED_VOXELS) ** (1 / values.ndim)) or 1
+    sample = values[(slice(None, None, step),) * values.ndim]
+    return sample[~np.isnan(sample)]
 
-    It comes from the translation, so that a report gives the same figures without the input.
-    """
-    air, bright = np.quantile(translation, [0.02, 0.99])
-    head = filled(translation > air + TISSUE_LEVEL * (bright - air))
+
+def head_outline(stack: np.ndarray) -> np.ndarray:
+    """The filled outline of the head, or everything if there is none."""
+    air, bright = np.quantile(sample_of(stack), [0.02, 0.99])
+    head = filled(stack > air + TISSUE_LEVEL * (bright - air))
     return head if head.any() else ~head
 
 
-def centre_of(head: np.ndarray) -> np.ndarray:
-    return np.array(ndimage.center_of_mass(head))
+def centre_of(head: np.ndarray) -> list[int]:
+    """As x, y, z."""
+    profiles = (head.sum(axis=others) for others in ((0, 1), (0, 2), (1, 2)))
+    return [round(np.average(np.arange(len(each)), weights=each)) for each in profiles]
 
 
-def most_uncertain_region(sigma: np.ndarray, head: np.ndarray, frame: Frame) -> np.ndarray:
-    """The index of the centre of the cube with the highest mean σ."""
-    voxels = REGION_MM * np.array(sigma.shape) / frame.extent[::-1]
-    # Odd sides keep the cube centred. Air counts as 0, so a sliver of scalp cannot win.
-    sides = np.minimum(2 * (voxels // 2).astype(int) + 1, sigma.shape)
-    means = ndimage.uniform_filter(sigma * head, sides, mode="constant")
-    highest = np.argwhere(means >= means.max() * (1 - 1e-4))
+def most_uncertain_region(
+    sigma: np.ndarray, head: np.ndarray, spacing: Sequence[float]
+) -> list[int]:
+    """The centre of the cube of REGION_MM with the highest mean σ. It and `spacing` are x, y, z."""
+    sums = sigma * head  # air counts as 0, so a sliver of scalp cannot win
+    for axis, millimetres in enumerate(spacing[::-1]):
+        half = REGION_MM / millimetres / 2
+        # A voxel counts by its share in the cube, which matters on thick slices.
+        offsets = np.arange(-round(half), round(half) + 1)
+        shares = np.clip(half + 0.5 - np.abs(offsets), 0, 1)
+        sums = ndimage.correlate1d(sums, shares, axis, mode="constant")
+    highest = np.argwhere(sums >= sums.max() * (1 - 1e-4))
     # A small spot gives a plateau of equal cubes, and lies at its middle.
-    return highest[np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()]
+    middle = np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()
+    return [int(index) for index in highest[middle, ::-1]]

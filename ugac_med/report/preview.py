@@ -1,27 +1,26 @@
-"""A scan's volumes, made small enough for a page."""
+"""What a page shows of one synthetic scan: its maps, and the person's real scans."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ugac_med.report import grid, measures
-from ugac_med.report.ladder import Ladder
-from ugac_med.report.packing import Coded, pack_within
+from ugac_med.report import comparison, grid, measures
+from ugac_med.report.packing import Packed, pack
 from ugac_med.volume import Volume
 
 OUTPUT_KINDS = ("translation", "uncertainty", "scale", "shape")
-COARSE_KINDS = ("scale", "shape")  # smooth, and seen on demand: they get the room that is left
+# From left to right. The first three may be several: the model's inputs, the exam's other real
+# scans, and its other synthetic ones. "real" is the person's own scan of the target.
+FAMILIES = ("source", "beside", "sibling", "translation", "real", "error", *OUTPUT_KINDS[1:])
 THUMBNAIL_KINDS = ("source", "translation", "uncertainty")
 THUMBNAIL_SIDE = 112
 SLIVER = 3  # a scan that is so many times as high as it is wide or long
-MAX_BYTES = 3_850_000  # of a scan's voxels, which leaves room for its labels and thumbnail in 4 MB
-FINE_SHARE = 0.93
-MEASURED_VOXELS = (40_000, 250_000)  # the least and the most; between them, an eighth of a scan
 HEADROOM = 2  # of a thumbnail: the batch's range is not known yet, and may be wider than the scan's
+ERROR_WINDOW = (-4.0, 4.0)  # in σ
 
 
 @dataclass(frozen=True)
@@ -31,11 +30,13 @@ class Layer:
     Attributes:
         window: from the air, or for β its 1st percentile in the head, to the 99th in the head.
         mean: in the head.
+        motion: (4, 4), from the outputs' world to its own. None if it could not be aligned.
         exact: False for a mere picture, which gives no numbers.
     """
 
     window: tuple[float, float]
     mean: float
+    motion: list[list[float]] | None
     exact: bool = True
 
     def tile_range(self, kind: str) -> tuple[float, float]:
@@ -46,125 +47,90 @@ class Layer:
 
 @dataclass(frozen=True)
 class Preview:
-    """`voxels` is the JSON that the viewer loads; `tiles` has a square for each THUMBNAIL_KIND."""
+    """The viewer loads `view` and each of `packed`. `tiles` is a row of THUMBNAIL_KINDS."""
 
     layers: dict[str, Layer]
-    voxels: dict[str, Any]
+    view: dict[str, Any]
+    packed: dict[str, Packed]
     tiles: Image.Image
 
 
-def input_kind(number: int) -> str:
+def numbered(family: str, number: int) -> str:
     """
-    >>> input_kind(1), input_kind(2)
+    >>> numbered("source", 1), numbered("source", 2)
     ('source', 'source2')
     """
-    return "source" if number == 1 else f"source{number}"
+    return family if number == 1 else f"{family}{number}"
 
 
 def shown_kinds(kinds: Iterable[str]) -> list[str]:
-    """Those that a report shows, from left to right. "real" is the person's scan of the target."""
-    kinds = set(kinds)
-    inputs = sorted(kind for kind in kinds if re.fullmatch(r"source\d*", kind))
-    others = (OUTPUT_KINDS[0], "real", *OUTPUT_KINDS[1:])
-    return [*inputs, *(kind for kind in others if kind in kinds)]
+    """Those that a report shows, from left to right."""
+    kinds = sorted(set(kinds), key=lambda kind: (len(kind), kind))
+    return [kind for family in FAMILIES for kind in kinds if re.fullmatch(rf"{family}\d*", kind)]
 
 
-def grid_of(volumes: Mapping[str, Volume]) -> Volume:
-    """A volume on the grid of the outputs."""
-    return next(volumes[kind] for kind in (*OUTPUT_KINDS, "source") if kind in volumes)
+def make_preview(volumes: Mapping[str, Volume], *, calibrated: bool = False) -> Preview:
+    """The view has the outputs' grid. Each real scan keeps its own, and is registered."""
+    volumes = {kind: volumes[kind] for kind in shown_kinds(volumes)}
+    motions: dict[str, np.ndarray | None] = {
+        kind: np.eye(4)
+        if kind in (*OUTPUT_KINDS, "source")
+        else comparison.motion_between(volume, volumes["source"])
+        for kind, volume in volumes.items()
+    }
+    if (motion := motions.get("real")) is not None and "translation" in volumes:
+        made = volumes["translation"], volumes.get("uncertainty")
+        volumes |= comparison.compared(volumes["real"], motion, *made, calibrated=calibrated)
+        motions["error"] = np.eye(4)
 
-
-def make_preview(volumes: Mapping[str, Volume], inexact: Collection[str] = ()) -> Preview:
-    """Further inputs and the real scan may lie on any grid. `inexact` kinds are mere pictures."""
-    like = grid_of(volumes)
+    like = next(volumes[kind] for kind in (*OUTPUT_KINDS, "source") if kind in volumes)
     frame = grid.Frame.of(like)
-    stacks = {
-        kind: grid.to_stack(grid.placed(volumes[kind], like)) for kind in shown_kinds(volumes)
-    }
-    measured = grid.thinned(frame.lattice, frame, np.clip(like.voxels.size / 8, *MEASURED_VOXELS))
-    samples = {kind: grid.picked(stack, measured) for kind, stack in stacks.items()}
-    head = measures.head_outline(samples.get("translation", next(iter(samples.values()))))
-    layers = {
-        kind: _layer(kind, sample, head, exact=kind not in inexact)
-        for kind, sample in samples.items()
-    }
-    centre = _on(measured, measures.centre_of(head))
-    region = None
-    if "uncertainty" in samples:
-        region = _on(measured, measures.most_uncertain_region(samples["uncertainty"], head, frame))
-    voxels = {
-        **asdict(frame),
-        "centre": centre,
-        "region": region,
-        "layers": _packed(volumes, stacks, layers, frame),
-    }
+    head = measures.head_outline(grid.to_stack(like))  # so the figures need no input
+    centre, region = measures.centre_of(head), None
+    if sigma := volumes.get("uncertainty"):
+        region = measures.most_uncertain_region(grid.to_stack(sigma), head, frame.spacing)
+    layers = {kind: _layer(kind, volume, head, motions[kind]) for kind, volume in volumes.items()}
     tiles = [
-        _tile(stacks[kind], centre, layers[kind].tile_range(kind), frame)
-        if kind in stacks
+        _tile(volumes[kind], centre, layers[kind].tile_range(kind), frame)
+        if kind in volumes
         else np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
         for kind in THUMBNAIL_KINDS
     ]
-    return Preview(layers, voxels, Image.fromarray(np.hstack(tiles)))
+    return Preview(
+        layers,
+        {**asdict(frame), "centre": centre, "region": region},
+        {kind: pack(volume, layers[kind].window) for kind, volume in volumes.items()},
+        Image.fromarray(np.hstack(tiles)),
+    )
 
 
-def _on(lattice: grid.Lattice, index: np.ndarray) -> list[int]:
-    """From a place in a sample to one in the stack, as x, y, z."""
-    return [int(kept[round(each)]) for kept, each in zip(lattice, index, strict=True)][::-1]
-
-
-def _layer(kind: str, sample: np.ndarray, head: np.ndarray, *, exact: bool) -> Layer:
-    covered = ~np.isnan(sample)
-    inside = sample[head & covered]
-    if not inside.size:
-        return Layer((0.0, 1.0), 0.0, exact)
-    low, high = np.quantile(inside, [0.01, 0.99]).tolist()
+def _layer(kind: str, volume: Volume, head: np.ndarray, motion: np.ndarray | None) -> Layer:
+    moved = None if motion is None else motion.tolist()
+    if kind == "error":
+        return Layer(ERROR_WINDOW, 0.0, moved)
+    stack = grid.to_stack(volume)
+    inside = stack[head if kind in OUTPUT_KINDS else measures.head_outline(stack)]
+    low, high = np.quantile(measures.sample_of(inside), [0.01, 0.99]).tolist()
     if kind in ("uncertainty", "scale"):
         low = 0.0
     elif kind != "shape":
-        low = min(low, float(np.quantile(sample[covered], 0.01)))
-    return Layer((low, high), float(inside.mean(dtype=np.float64)), exact)
-
-
-def _packed(
-    volumes: Mapping[str, Volume],
-    stacks: dict[str, np.ndarray],
-    layers: dict[str, Layer],
-    frame: grid.Frame,
-) -> dict[str, Any]:
-    """The coarse kinds keep a part of the others' voxels, so a place has all values or those."""
-    coarse = [kind for kind in stacks if kind in COARSE_KINDS]
-    fine = [kind for kind in stacks if kind not in coarse]
-    packed, lattice, room = {}, frame.lattice, MAX_BYTES
-    for kinds, share in ((fine, FINE_SHARE if coarse else 1), (coarse, 1)):
-        coded = {kind: Coded(stacks[kind], _ladder(volumes[kind], layers[kind])) for kind in kinds}
-        lattice, texts = pack_within(coded, lattice, frame, share * room)
-        for kind, text in texts.items():
-            room -= len(text)
-            packed[kind] = {
-                **asdict(layers[kind]),
-                "kept": [kept.tolist() for kept in lattice[::-1]],
-                "values": coded[kind].ladder.values,
-                "labels": coded[kind].ladder.labels if layers[kind].exact else None,
-                "codes": text,
-            }
-    return {kind: packed[kind] for kind in stacks}
-
-
-def _ladder(volume: Volume, layer: Layer) -> Ladder:
-    return Ladder.over(float(volume.voxels.min()), float(volume.voxels.max()), layer.window)
+        low = min(low, float(np.quantile(measures.sample_of(stack), 0.01)))
+    return Layer((low, high), float(inside.mean(dtype=np.float64)), moved)
 
 
 def _tile(
-    stack: np.ndarray, centre: list[int], ends: tuple[float, float], frame: grid.Frame
+    volume: Volume, centre: list[int], ends: tuple[float, float], frame: grid.Frame
 ) -> np.ndarray:
     """A slice in true proportion, in the middle of a square. It is axial, unless that is thin."""
     through = int(np.argmin(frame.extent / (1, 1, SLIVER)))
-    plane = np.moveaxis(stack, 2 - through, 0)[centre[through]]
-    extent = np.delete(frame.extent, through)
-    width, height = (max(round(mm * THUMBNAIL_SIDE / max(extent)), 1) for mm in extent)
-    tile = np.zeros((THUMBNAIL_SIDE, THUMBNAIL_SIDE), np.uint8)
-    top, left = (THUMBNAIL_SIDE - height) // 2, (THUMBNAIL_SIDE - width) // 2
-    grey = Image.fromarray(np.interp(plane, ends, (0, 255)).round().astype(np.uint8))
-    small = grey.resize((width, height), Image.Resampling.BILINEAR)
-    tile[top : top + height, left : left + width] = np.asarray(small)[::-1]
-    return tile
+    axes, side = np.delete(np.arange(3), through), 2 * THUMBNAIL_SIDE
+    steps = frame.extent[axes].max() / side / np.take(frame.spacing, axes)
+    to_frame = np.zeros((4, 4))
+    to_frame[axes, (0, 1)] = steps
+    to_frame[axes, 3] = (np.take(frame.sides, axes) - 1 - steps * (side - 1)) / 2
+    to_frame[(through, 3), 3] = centre[through], 1
+    plane = grid.sampled(
+        volume, np.vstack([frame.to_world, [0, 0, 0, 1]]) @ to_frame, (side, side, 1)
+    )
+    grey = np.nan_to_num(np.interp(plane[:, ::-1, 0].T, ends, (0, 255)))
+    return np.asarray(Image.fromarray(grey.round().astype(np.uint8)).reduce(2))

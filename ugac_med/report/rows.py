@@ -1,23 +1,20 @@
-"""The table of a batch: what each row says, in which order, and the same as a CSV file."""
+"""The tables of a batch: what each row says, and in which order."""
 
-import csv
-import io
 import math
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from ugac_med.remarks import Group, grouped, kind_of
+from ugac_med.findings import Finding, Group, grouped
 from ugac_med.report.store import Stored
-from ugac_med.text import csv_cell
 
 # Outputs that may mislead come before inputs that gave none.
 STATUSES = ("review", "failed", "done", "skipped")
 COLUMNS = (
     *("input", "series", "status", "mean_sigma", "reasons", "translation"),
-    *("expected_error", "id"),
+    *("expected_error", "id", "person", "target", "unchecked", "codes"),
 )
 
 
@@ -27,7 +24,9 @@ class Row:
 
     Attributes:
         status: one of STATUSES. "review" is done too.
-        notes: what says nothing against the scan, and so stands once for the batch.
+        id: its key, a hyphen, and what changes with its outputs, so that a decision never passes
+            to new ones. Empty if there is nothing to decide.
+        notes: what says nothing against the scan.
         series: the name of a DICOM series, which its first file's path does not tell.
         files: by kind, relative to the output folder.
         settings: the model's part of its sidecar.
@@ -35,14 +34,30 @@ class Row:
 
     name: str
     status: str
-    reasons: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    id: str = ""
+    reasons: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()
     series: str = ""
     file_count: int | None = None
+    person: str = ""
+    target: str = ""
+    inputs: tuple[str, ...] = ()
     expected_error: float | None = None
     files: dict[str, str] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
     preview: Stored | None = None
+
+    @property
+    def key(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.target})" if self.target else self.name
+
+    @property
+    def direction(self) -> str:
+        return str(self.settings.get("direction", ""))
 
     @property
     def sigma(self) -> float | None:
@@ -56,7 +71,7 @@ class Row:
 
     @property
     def cells(self) -> dict[str, str | float]:
-        """By COLUMNS. The id changes with the outputs, so a decision never passes to new ones."""
+        """By COLUMNS."""
         return {
             "input": self.name,
             "series": self.series,
@@ -65,8 +80,29 @@ class Row:
             "reasons": " ".join(self.reasons),
             "translation": self.files.get("translation", ""),
             "expected_error": _rounded(self.expected_error),
-            "id": f"{self.preview.key}-{self.preview.stamp[:8]}" if self.preview else "",
+            "id": self.id,
+            "person": self.person,
+            "target": self.target,
+            "unchecked": " ".join(self.notes),
+            "codes": " ".join(dict.fromkeys(each.code for each in self.reasons + self.notes)),
         }
+
+
+class Cell(NamedTuple):
+    """One contrast of an exam: real, made or missing. `key` is that of its row, if it has one."""
+
+    state: str
+    why: str
+    key: str = ""
+
+
+class Exam(NamedTuple):
+    name: str
+    cells: dict[str, Cell]
+
+    @property
+    def is_incomplete(self) -> bool:
+        return any(cell.state == "missing" for cell in self.cells.values())
 
 
 def least_trusted_first(rows: list[Row]) -> list[Row]:
@@ -79,31 +115,25 @@ def least_trusted_first(rows: list[Row]) -> list[Row]:
 
 def rarest_reasons_first(rows: list[Row]) -> list[Row]:
     """What sets a scan apart goes before the warnings that the whole batch has."""
-    counts = Counter(kind_of(reason) for row in rows for reason in row.reasons)
+    counts = Counter(reason.sort for row in rows for reason in row.reasons)
     return [
-        replace(row, reasons=tuple(sorted(row.reasons, key=lambda each: counts[kind_of(each)])))
+        replace(row, reasons=tuple(sorted(row.reasons, key=lambda each: counts[each.sort])))
         for row in rows
     ]
 
 
-def kinds_among(sentences: list[tuple[str, ...]]) -> dict[str, Group]:
-    """Of each row's sentences. A kind's name in an address lasts from one build to the next.
+def sorts_among(findings: list[tuple[Finding, ...]]) -> dict[str, Group]:
+    """Of each row's findings. A sort's name in an address lasts from one build to the next.
 
     The `names` of a group are the numbers of its rows.
     """
-    kinds = {}
-    for group in grouped({str(number): each for number, each in enumerate(sentences)}):
-        kind = kind_of(group.text).replace("# to #", "#")
-        kinds[f"{zlib.crc32(ascii(kind).encode()):08x}"] = group
-    return kinds
-
-
-def as_csv(rows: list[Row]) -> str:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
-    writer.writerows({name: csv_cell(cell) for name, cell in row.cells.items()} for row in rows)
-    return text.getvalue()
+    sorts: dict[str, dict[str, list[Finding]]] = defaultdict(dict)
+    for number, own in enumerate(findings):
+        for finding in own:
+            name = f"{zlib.crc32(ascii(finding.sort).encode()):08x}"
+            sorts[name].setdefault(str(number), []).append(finding)
+    groups = [(name, grouped(members)[0]) for name, members in sorts.items()]
+    return dict(sorted(groups, key=lambda named: len(named[1].names)))
 
 
 def _rounded(value: float | None) -> str | float:

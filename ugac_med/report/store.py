@@ -1,30 +1,29 @@
 """The report's own files in an output folder. A preview outlives the call that made it."""
 
-import base64
 import hashlib
-import io
 import json
 import os
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from PIL import Image
-from scipy import ndimage
 
 from ugac_med.errors import UserError
 from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import OUTPUT_MARK
-from ugac_med.report.preview import Layer, Preview
-from ugac_med.volume import Volume
+from ugac_med.report.preview import OUTPUT_KINDS, Layer, Preview
 
 REPORT_FILE = "report.html"
 REPORT_FOLDER = "report_files"
+TABLE_FILE, PROBE_FILE = "scans.csv", "present.png"
 PAGE_MARK = f'<meta name="generator" content="{OUTPUT_MARK}">'.encode()
 FOLDER_MARK = f".{OUTPUT_MARK}"
-PREVIEW_FORMAT = 2
-PARTS = (".js", ".png")
+PREVIEW_FORMAT = 3
+KEY_LENGTH = 16
+FIRST_RELEASE_FILES = (
+    *("report.css", "viewer.css", "table.js", "viewer.js", "voxels.js"),
+    *(f"bar-{kind}.png" for kind in OUTPUT_KINDS),
+)
 
 
 @dataclass(frozen=True)
@@ -34,15 +33,17 @@ class Stored:
     Attributes:
         key: names its files, and holds nothing of a user's text.
         stamp: stands for the outputs shown.
-        real: stands for the real scan shown, if any.
-        outdated: it must be made again from the outputs, with `Store.kept_input`.
+        real: stands for the real scans shown that are no inputs.
+        beside: the contrast of each layer of that family.
+        format: an earlier one has no layers here, and must be made again: see `released.py`.
     """
 
     key: str
     stamp: str
-    layers: dict[str, Layer]
+    layers: dict[str, Layer] = field(default_factory=dict)
     real: str | None = None
-    outdated: bool = False
+    beside: Sequence[str] = ()
+    format: int = PREVIEW_FORMAT
 
 
 class Store:
@@ -78,73 +79,75 @@ class Store:
                 (self.folder / FOLDER_MARK).touch()
             self.page.unlink(missing_ok=True)
 
-    def save(self, sidecar: str, stamp: str, preview: Preview, real: str | None = None) -> Stored:
+    def remove(self) -> None:
+        """The page and every picture. What a user put there stays."""
+        self.withdraw_page()
+        if (self.folder / FOLDER_MARK).exists():
+            own = [TABLE_FILE, PROBE_FILE, *FIRST_RELEASE_FILES, FOLDER_MARK]
+            for path in [*self._previews(), *(self.folder / name for name in own)]:
+                path.unlink(missing_ok=True)
+            with suppress(OSError):
+                self.scans.rmdir()
+                self.folder.rmdir()
+
+    def save(
+        self,
+        sidecar: str,
+        stamp: str,
+        preview: Preview,
+        real: str | None = None,
+        beside: Sequence[str] = (),
+    ) -> Stored:
         """The record claims the other files before they are written, and vouches for them after.
 
         `find` notices a torn file, so none is flushed: that would slow a batch of small scans.
         """
-        key = _key(sidecar)
-        record = self.scans / f"{key}.json"
+        stored = Stored(key_of(sidecar), stamp, preview.layers, real, beside)
+        record = self.scans / f"{stored.key}.json"
+        earlier = read_json(record).get("layers", ())
         record.write_text(json.dumps({"sidecar": sidecar}))
-        script = f'Voxels.receive("{key}", {json.dumps(preview.voxels | {"stamp": stamp})});\n'
-        record.with_suffix(".js").write_text(script)
+        for kind in earlier:
+            (self.scans / f"{stored.key}-{Path(kind).name}.js").unlink(missing_ok=True)
+        scripts = {f"{stored.key}-{kind}": packed for kind, packed in preview.packed.items()}
+        for name, content in {stored.key: preview.view, **scripts}.items():
+            script = f'Voxels.receive("{name}", {json.dumps(content | {"stamp": stamp})});\n'
+            (self.scans / f"{name}.js").write_text(script)
         preview.tiles.save(record.with_suffix(".png"), compress_level=1)
-        content = {
-            "format": PREVIEW_FORMAT,
-            "sidecar": sidecar,
-            "stamp": stamp,
-            "real": real,
-            "outdated": False,
-            "bytes": _sizes(record),
-            "layers": {kind: asdict(layer) for kind, layer in preview.layers.items()},
-        }
+        content = asdict(stored) | {"sidecar": sidecar, "bytes": self._sizes(stored)}
         record.write_text(json.dumps(content))
-        return Stored(key, stamp, preview.layers, real)
+        return stored
 
     def find(self, sidecar: str, stamp: str) -> Stored | None:
         """None unless there is a whole preview of these very outputs."""
-        key = _key(sidecar)
-        record = self.scans / f"{key}.json"
-        try:
-            content = upgrade(read_json(record))
-            found = (content["format"], content["stamp"], content["bytes"])
-            if found != (PREVIEW_FORMAT, stamp, _sizes(record)):
-                return None
-            layers = {
-                kind: Layer(tuple(layer["window"]), layer["mean"], layer["exact"])
-                for kind, layer in content["layers"].items()
-            }
-            return Stored(key, stamp, layers, content["real"], content["outdated"])
-        except (OSError, KeyError, TypeError, AttributeError):
-            return None
+        key = key_of(sidecar)
+        record = read_json(self.scans / f"{key}.json")
+        with suppress(OSError, KeyError, TypeError, AttributeError):
+            if record["format"] in range(1, PREVIEW_FORMAT):
+                stored = Stored(key, stamp, format=record["format"])
+            else:
+                layers = {kind: Layer(**layer) for kind, layer in record["layers"].items()}
+                stored = Stored(key, stamp, layers, record["real"], record["beside"])
+            found = record["format"], record["stamp"], record["bytes"]
+            if found == (stored.format, stamp, self._sizes(stored)):
+                return stored
+        return None
 
-    def kept_input(self, stored: Stored) -> Volume:
-        """The picture of the input in an outdated preview, in grey levels.
-
-        A NIfTI input has no other copy in the output folder.
-        """
-        script = (self.scans / f"{stored.key}.js").read_text()
-        scan = json.loads(script[script.index("{") : script.rindex("}") + 1])
-        width, height, depth = scan["layers"]["source"]["sides"]
-        jpeg = base64.b64decode(scan["layers"]["source"]["atlas"].partition(",")[2])
-        atlas = np.asarray(Image.open(io.BytesIO(jpeg)), np.float32)  # slices in reading order
-        rows = atlas.reshape(-1, height, atlas.shape[1] // width, width)
-        stack = rows.swapaxes(1, 2).reshape(-1, height, width)[:depth]
-        zoom = np.divide(scan["native"][::-1], stack.shape)
-        if (zoom != 1).any():
-            stack = ndimage.zoom(stack, zoom, order=1, mode="nearest", grid_mode=True)
-        # It knew places as fractions of the extent.
-        to_fractions = np.diag([*(1 / np.array(scan["native"])), 1])
-        to_fractions[:3, 3] = 0.5 / np.array(scan["native"])
-        return Volume(stack.T, np.vstack([scan["to_world"], [0, 0, 0, 1]]) @ to_fractions)
-
-    def prune(self, shown: set[str]) -> None:
-        """Remove the pictures of scans whose outputs are gone. Those of other calls stay."""
-        for path in list(self.scans.glob("[0-9a-f]" * 16 + ".*")):
-            if path.stem not in shown and not self._is_wanted(path.with_suffix(".json")):
+    def prune(self, shown: set[str], *, keep_unlisted: bool) -> None:
+        """Remove the pictures of scans whose outputs are gone, and maybe those of other calls."""
+        for path in self._previews():
+            key = path.name[:KEY_LENGTH]
+            if key not in shown and not (keep_unlisted and self._is_wanted(key)):
                 path.unlink(missing_ok=True)
 
-    def _is_wanted(self, record: Path) -> bool:
+    def _previews(self) -> list[Path]:
+        return list(self.scans.glob("[0-9a-f]" * KEY_LENGTH + "[.-]*"))
+
+    def _sizes(self, stored: Stored) -> list[int]:
+        ends = (".js", ".png", *(f"-{kind}.js" for kind in stored.layers))
+        return [(self.scans / f"{stored.key}{end}").stat().st_size for end in ends]
+
+    def _is_wanted(self, key: str) -> bool:
+        record = self.scans / f"{key}.json"
         sidecar = read_json(record).get("sidecar")
         if not isinstance(sidecar, str):
             return record.exists()  # another process may be writing it
@@ -161,25 +164,8 @@ class Store:
             return False
 
 
-def upgrade(record: dict[str, Any]) -> dict[str, Any]:
-    """A preview's record of any format, in today's.
-
-    Format 1 held JPEGs, whose values are too far from the files to be shown. All that is of use in
-    it is the picture of the input.
-    """
-    if record["format"] == 1:
-        picture = asdict(Layer((0.0, 255.0), 0.0, exact=False))
-        layers = {"source": picture} if "source" in record["layers"] else {}
-        record = record | {"format": 2, "real": None, "outdated": True, "layers": layers}
-    return record
-
-
-def _key(sidecar: str) -> str:
-    return hashlib.sha256(os.fsencode(sidecar)).hexdigest()[:16]
-
-
-def _sizes(record: Path) -> list[int]:
-    return [record.with_suffix(suffix).stat().st_size for suffix in PARTS]
+def key_of(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:KEY_LENGTH]
 
 
 def _in_the_way(path: Path) -> UserError:

@@ -19,24 +19,19 @@ const Csv = (() => {
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
   }
 
-  // Records by the names in the first line. Where a comma is the decimal mark, Excel writes ";".
-  function parse(text) {
-    const gap = text.match(/[,;\t]/)?.[0] ?? ",";
-    const pattern = `(?:"([^"]*(?:""[^"]*)*)"|((?!")[^${gap}\r\n]*))(${gap}|\r\n|\r|\n|$)`;
+  // The cells of each row, of a text whose lines end in \n. `first` is the first row's number.
+  function parse(text, gap, first) {
+    const pattern = ` *(?:"([^"]*(?:""[^"]*)*)"|((?![ "])[^${gap}\n]*))([${gap}]|\n|$)`;
     const cell = new RegExp(pattern, "y");
     const lines = [[]];
     while (cell.lastIndex < text.length) {
       const match = cell.exec(text);
-      if (!match) throw new Error(`its row ${lines.length} has a stray quotation mark`);
+      if (!match) throw new Error(`its row ${first + lines.length - 1} has a stray quotation mark`);
       const value = match[1]?.replaceAll('""', '"') ?? match[2];
-      lines.at(-1).push(value[0] === "'" && FORMULA.test(value) ? value.slice(1) : value);
+      lines.at(-1).push((value[0] === "'" && FORMULA.test(value) ? value.slice(1) : value).trim());
       if (match[3] !== gap) lines.push([]);
     }
-    const columns = lines.shift().map((name) => name.trim().toLowerCase());
-    const records = lines
-      .filter((cells) => cells.some(Boolean))
-      .map((cells) => Object.fromEntries(columns.map((name, n) => [name, cells[n] ?? ""])));
-    return { columns, records };
+    return lines;
   }
 
   return { save, parse };

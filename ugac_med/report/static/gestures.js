@@ -26,6 +26,7 @@
 
     picture.addEventListener("pointerdown", (event) => {
       if (event.button === 1) event.preventDefault(); // else it starts to scroll the page
+      if (document.activeElement.matches("#legend input")) document.activeElement.blur();
       picture.setPointerCapture(event.pointerId); // a drag belongs to the picture where it began
       pointers.set(event.pointerId, placeOf(event));
       tool = pointers.size > 1 ? "pinch" : toolOf(event);

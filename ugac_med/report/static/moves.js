@@ -2,8 +2,8 @@
 "use strict";
 
 const Moves = (() => {
-  const { MAX_ZOOM, planes, mark, markedIn, enlarged, kindIn, usualWindow, endsOf } = Stage;
-  const { lattice, point, snapped, toFile } = Stage;
+  const { MAX_ZOOM, planes, mark, markedIn, enlarged, kindIn, endsOf } = Stage;
+  const { usualWindow, windowName, point, snapped, toFile } = Stage;
   const { zoom, middleOf, boxOf, placeOf, fractionsOf, fractionsAt } = Stage;
   const NARROWEST_WINDOW = 0.01; // of the usual one
 
@@ -34,9 +34,8 @@ const Moves = (() => {
   }
 
   function step(plane, steps) {
-    const [target, kept] = [point(), lattice()[plane.axes.through]];
-    const place = kept.indexOf(target[plane.axes.through]) + steps;
-    target[plane.axes.through] = kept[clamp(place, 0, kept.length - 1)];
+    const target = point();
+    target[plane.axes.through] += steps;
     moveTo(target, plane);
   }
 
@@ -66,28 +65,38 @@ const Moves = (() => {
     const [low, high] = endsOf(kind);
     const width = clamp((high - low) * Math.exp(wider), NARROWEST_WINDOW, 1 / NARROWEST_WINDOW);
     const level = (low + high) / 2 + higher * (high - low);
-    Address.set({ [`window-${kind}`]: short([level - width / 2, level + width / 2]) });
+    forgetTyping();
+    Address.set({ [windowName(kind)]: short([level - width / 2, level + width / 2]) });
   }
 
   for (const plane of planes) {
     const { slider, section, axes } = plane;
     slider.addEventListener("input", () => {
-      step(plane, slider.value - lattice()[axes.through].indexOf(point()[axes.through]));
+      step(plane, slider.value - point()[axes.through]);
       mark(plane);
     });
     slider.addEventListener("focus", () => mark(plane));
     section.querySelector("button").addEventListener("click", () => enlarge(plane));
   }
+  // While a bar is "typed", drawing leaves its fields alone, and a wrong end waits for the other.
   for (const bar of all("#legend .bar")) {
-    for (const [n, field] of all("input", bar).entries()) {
-      field.addEventListener("focus", () => mark(null, bar.dataset.column));
-      field.addEventListener("change", () => {
-        const kind = kindIn(bar.dataset.column);
-        const [[low, high], ends] = [usualWindow(kind), endsOf(kind)];
-        ends[n] = Number(((field.valueAsNumber - low) / (high - low)).toFixed(6));
-        Address.set(ends[0] < ends[1] ? { [`window-${kind}`]: ends } : {});
-      });
-    }
+    const fields = all("input", bar);
+    bar.addEventListener("focusin", () => mark(null, bar.dataset.column));
+    bar.addEventListener("input", () => bar.classList.add("typed"));
+    bar.addEventListener("change", () => {
+      const kind = kindIn(bar.dataset.column);
+      const [low, high] = usualWindow(kind);
+      const ends = fields.map((field) => Number(((field.valueAsNumber - low) / (high - low)).toFixed(6)));
+      byId("wrong-window").hidden = ends[0] < ends[1];
+      if (!(ends[0] < ends[1])) return;
+      bar.classList.remove("typed");
+      Address.set({ [windowName(kind)]: ends });
+    });
+  }
+
+  function forgetTyping() {
+    for (const bar of all(".typed")) bar.classList.remove("typed");
+    byId("wrong-window").hidden = true;
   }
 
   function enlarge(plane) {
@@ -95,5 +104,5 @@ const Moves = (() => {
     Address.set({ plane: enlarged() ? "" : plane.name });
   }
 
-  return { moveTo, pointAt, step, zoomBy, pan, adjustWindow, enlarge };
+  return { moveTo, pointAt, step, zoomBy, pan, adjustWindow, forgetTyping, enlarge };
 })();

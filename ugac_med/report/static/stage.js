@@ -7,7 +7,6 @@ const Stage = (() => {
     coronal: { across: 0, up: 2, through: 1 },
     sagittal: { across: 1, up: 2, through: 0 },
   };
-  const PARAMETERS = ["scale", "shape"];
   const MAX_ZOOM = 32;
   const element = byId("stage");
   const planes = all(".plane").map((section) => ({
@@ -23,7 +22,6 @@ const Stage = (() => {
     })),
   }));
   let scan = null;
-  let labels = {};
   let pixelsPerMm = 1;
   let markedPlane = planes[0];
   let markedColumn = "translation";
@@ -36,18 +34,14 @@ const Stage = (() => {
   const middleOf = (plane) => Address.numbers(plane.name, 2) ?? [0.5, 0.5];
   const inFile = (index, axis) => (scan.backwards[axis] ? scan.sides[axis] - 1 - index : index);
 
-  // The kinds that have a value in the readout.
-  function kinds() {
-    const found = Object.keys(scan.layers);
-    const usual = found.filter((kind) => !PARAMETERS.includes(kind));
-    return Address.get("parameters") || !usual.length ? found : usual;
-  }
-
+  const kinds = () => Object.keys(scan.layers);
   const columns = () => (Address.get("alone") && has("translation") ? ["translation"] : kinds());
   const kindIn = (column) =>
     column === "translation" && has(Address.get("flip")) ? Address.get("flip") : column;
-  // The voxels that all those kinds have. The last kind has the fewest.
-  const lattice = () => scan.layers[kinds().at(-1)].kept;
+  const isOverlaid = (column) =>
+    column === "translation" && Address.get("overlay") && has("uncertainty");
+  const bars = () =>
+    kinds().filter((kind) => columns().includes(kind) || (kind === "uncertainty" && isOverlaid("translation")));
 
   // The address has the file's own indices, which mean the same in any other viewer.
   function toFile(point) {
@@ -56,27 +50,22 @@ const Stage = (() => {
     return index;
   }
 
-  const snapped = (point) => lattice().map((kept, axis) => kept[Voxels.nearest(kept, point[axis])]);
+  const snapped = (point) => scan.sides.map((side, axis) => clamp(Math.round(point[axis]), 0, side - 1));
 
   function point() {
     const index = Address.numbers("at", 3);
     return snapped(index ? scan.file_axes.map((n, axis) => inFile(index[n], axis)) : scan.centre);
   }
 
-  // The real scan has no unit, so it is shown as bright as the synthetic one, on average.
-  function usualWindow(kind) {
-    const [layer, { translation }] = [scan.layers[kind], scan.layers];
-    if (kind !== "real" || !translation) return layer.window;
-    const [low, high] = translation.window;
-    const width = ((high - low) * (layer.mean - layer.window[0])) / (translation.mean - low);
-    return width > 0 && width < Infinity
-      ? [layer.window[0], layer.window[0] + width]
-      : layer.window;
-  }
+  // An aligned real scan is in the synthetic one's units, so the two have one window.
+  const windowOwner = (kind) =>
+    kind === "real" && scan.layers.real.isAligned && has("translation") ? "translation" : kind;
+  const usualWindow = (kind) => scan.layers[windowOwner(kind)].window;
+  const windowName = (kind) => `window-${windowOwner(kind)}`;
 
   // In fractions of the usual window, so that it suits the next scan too.
   function endsOf(kind) {
-    const ends = Address.numbers(`window-${kind}`, 2);
+    const ends = Address.numbers(windowName(kind), 2);
     return ends && ends[0] < ends[1] ? ends : [0, 1];
   }
 
@@ -149,13 +138,10 @@ const Stage = (() => {
   }
 
   function describe(column) {
-    const kind = kindIn(column);
-    const remark = { translation: " · research only", real: " · not registered" }[kind] ?? "";
-    return `${labels[kind]}${isOverlaid(column) ? " under σ" : ""}${remark}`;
+    const { label, role, isAligned } = scan.layers[kindIn(column)];
+    const remarks = [!isAligned && "not aligned", role === "translation" && "research only"];
+    return [`${label}${isOverlaid(column) ? " under σ" : ""}`, ...remarks].filter(Boolean).join(" · ");
   }
-
-  const isOverlaid = (column) =>
-    column === "translation" && Address.get("overlay") && has("uncertainty");
 
   function drawPlane(plane, index) {
     const { axes, section, slider } = plane;
@@ -164,8 +150,8 @@ const Stage = (() => {
     const [u, v] = fractionsOf(index, axes);
     const slice = index[axes.through];
     const number = `${inFile(slice, axes.through) + 1} / ${scan.sides[axes.through]}`;
-    slider.max = lattice()[axes.through].length - 1;
-    slider.value = lattice()[axes.through].indexOf(slice);
+    slider.max = scan.sides[axes.through] - 1;
+    slider.value = slice;
     slider.setAttribute("aria-valuetext", number);
     section.querySelector("output").value = number;
     section.querySelector("button").textContent = enlarged() ? "All planes" : "Enlarge";
@@ -176,10 +162,10 @@ const Stage = (() => {
     }
     for (const panel of visible(plane)) {
       const shown = [kindIn(panel.column), ...(isOverlaid(panel.column) ? ["uncertainty"] : [])];
-      const painted = JSON.stringify([scan.stamp, slice, shown, shown.map(windowOf)]);
+      const painted = JSON.stringify([slice, shown, shown.map(windowOf)]);
       if (panel.painted !== painted) {
         const layers = shown.map((kind) => ({ layer: scan.layers[kind], window: windowOf(kind) }));
-        Voxels.paint(panel.slice, axes, slice, ...layers);
+        Voxels.paint(panel.slice, scan, axes, slice, ...layers);
         panel.painted = painted;
       }
       const { canvas, figure } = panel;
@@ -190,6 +176,7 @@ const Stage = (() => {
       context.drawImage(panel.slice, left, top, width, height);
       figure.querySelector("figcaption").textContent = describe(panel.column);
       figure.classList.toggle("flipped", kindIn(panel.column) !== panel.column);
+      figure.classList.toggle("synthetic", scan.layers[kindIn(panel.column)].role === "translation");
       canvas.setAttribute("aria-label", `${describe(panel.column)}, ${plane.name}`);
     }
   }
@@ -198,32 +185,30 @@ const Stage = (() => {
     for (const bar of all("#legend .bar:not([hidden])")) {
       const { column } = bar.dataset;
       const kind = kindIn(column);
-      const { colours, exact } = scan.layers[kind];
+      const { colours, label, labels } = scan.layers[kind];
       const [low, high] = windowOf(kind);
       const decimals = clamp(2 - Math.floor(Math.log10(high - low)), 0, 20);
-      bar.querySelector("figcaption").textContent = labels[kind];
+      bar.querySelector("figcaption").textContent = label;
       bar.classList.toggle("flipped", kind !== column);
       bar.classList.toggle("marked", column === markedIn());
       paintBar(bar.querySelector("canvas"), colours);
       for (const [n, field] of all("input", bar).entries()) {
-        field.hidden = !exact;
-        field.value = Number([low, high][n].toFixed(decimals));
-        field.setAttribute("aria-label", `${labels[kind]}: ${n ? "top" : "bottom"} of the window`);
+        field.hidden = !labels;
+        if (!bar.classList.contains("typed")) field.value = Number([low, high][n].toFixed(decimals));
+        field.setAttribute("aria-label", `${label}: ${n ? "top" : "bottom"} of the window`);
       }
     }
   }
 
   function drawReadout(index) {
-    const world = scan.to_world.map(
-      ([a, b, c, d]) => a * index[0] + b * index[1] + c * index[2] + d,
-    );
+    const world = Voxels.moved(scan.to_world, index);
     const lines = [
       ["voxel", "Voxel, from 0", toFile(index).join(", ")],
       ["position", "RAS, in mm", world.map((mm) => Number(mm.toFixed(1))).join(", ")],
-      ...kinds().map((kind) => [
-        kind,
-        labels[kind],
-        scan.layers[kind].labelAt(index) || "not known",
+      ...Object.values(scan.layers).map((layer) => [
+        layer.kind,
+        layer.kind === "real" && !layer.isAligned ? `${layer.label}, in its own units` : layer.label,
+        layer.labelAt(index) ?? "not known",
       ]),
     ];
     const cells = lines.flatMap(([name, label, value]) => {
@@ -238,22 +223,24 @@ const Stage = (() => {
     element.classList.toggle("empty", !scan);
     if (!scan) return byId("readout").replaceChildren();
     const index = point();
-    for (const each of all("[data-column]")) each.hidden = !columns().includes(each.dataset.column);
+    for (const each of all("[data-column]")) {
+      each.hidden = !(each.matches(".bar") ? bars() : columns()).includes(each.dataset.column);
+    }
     drawLegend();
     layOut();
     for (const plane of planes) if (!plane.section.hidden) drawPlane(plane, index);
     drawReadout(index);
   }
 
-  const markedIn = () => (columns().includes(markedColumn) ? markedColumn : columns()[0]);
+  const markedIn = () => (bars().includes(markedColumn) ? markedColumn : columns()[0]);
 
   function mark(plane, column) {
     [markedPlane, markedColumn] = [plane ?? markedPlane, column ?? markedColumn];
     draw();
   }
 
-  function show(shownScan, shownLabels) {
-    [scan, labels] = [shownScan, shownLabels];
+  function show(shown) {
+    scan = shown;
     for (const panel of planes.flatMap((plane) => plane.panels)) panel.painted = null;
     draw();
   }
@@ -262,8 +249,8 @@ const Stage = (() => {
 
   return {
     ...{ MAX_ZOOM, planes, show, draw, mark, marked, markedIn, enlarged, kindIn },
-    ...{ lattice, point, snapped, toFile, zoom, middleOf, boxOf, placeOf },
-    ...{ fractionsOf, fractionsAt, usualWindow, endsOf },
+    ...{ point, snapped, toFile, zoom, middleOf, boxOf, placeOf },
+    ...{ fractionsOf, fractionsAt, usualWindow, windowName, endsOf },
     get scan() {
       return scan;
     },

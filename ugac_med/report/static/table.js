@@ -1,10 +1,11 @@
-// Sorts and filters the table of scans. The page arrives with the least trusted first.
+// Sorts and filters the tables of exams and of scans. The least trusted scans arrive first.
 "use strict";
 
 const Table = (() => {
   const FILTERS = { search: byId("search"), decided: byId("decided"), reason: byId("reason") };
   const SHOWS = {
     done: (row) => ["done", "review"].includes(row.cells.status),
+    missing: () => false,
     warned: (row) => row.cells.status === "done" && row.cells.reasons,
   };
   const SORTS = {
@@ -22,23 +23,23 @@ const Table = (() => {
     ...DATA.rows[rank],
     key: DATA.rows[rank].cells.id.split("-")[0],
     decided: Decisions.of(""),
+    examCell: null,
     element,
     rank,
   }));
   const byKey = new Map(rows.filter((row) => row.key).map((row) => [row.key, row]));
+  const exams = all("#exams tbody tr").map((element) => ({
+    element,
+    rows: all("[data-key]", element).map((cell) => Object.assign(byKey.get(cell.dataset.key), { examCell: cell })),
+  }));
+  const showsExams = () => exams.length > 0 && Address.get("table") !== "scans";
   let order = rows;
   let arranged = null;
 
   function searchedText({ cells, decided, element }) {
     const status = element.querySelector(".status").textContent;
-    const words = [
-      cells.input,
-      cells.series,
-      status,
-      cells.reasons,
-      decided.decision,
-      decided.note,
-    ];
+    const { input, series, person, target, reasons, unchecked, codes } = cells;
+    const words = [input, series, person, target, status, reasons, unchecked, codes, decided.decision, decided.note];
     return words.join(" ").toLowerCase();
   }
 
@@ -56,12 +57,22 @@ const Table = (() => {
         words.every((word) => text.includes(word))
       );
     }
+    // An exam is shown with any of its scans, or for what it says itself.
+    for (const { element, rows: own } of exams) {
+      const text = element.textContent.toLowerCase();
+      const fits = !show || (show === "missing" && element.querySelector(".missing"));
+      const byItself = fits && !decided && !Address.get("reason") && words.every((word) => text.includes(word));
+      element.hidden = !byItself && own.every((row) => row.element.hidden);
+    }
+    for (const each of all("[data-of]")) each.hidden = (each.dataset.of === "exams") !== showsExams();
+    for (const button of all("[data-table]")) press(button, !button.dataset.table === showsExams());
     for (const button of all("[data-show]")) press(button, button.dataset.show === show);
     for (const [name, field] of Object.entries(FILTERS)) {
       if (field.value !== Address.get(name)) field.value = Address.get(name);
     }
-    const count = shown().length;
-    byId("shown").textContent = count < rows.length ? `${count} of ${rows.length}` : "";
+    const listed = showsExams() ? exams : rows;
+    const count = listed.filter(isShown).length;
+    byId("shown").textContent = count < listed.length ? `${count} of ${listed.length}` : "";
     byId("none").hidden = count > 0;
   }
 
@@ -93,7 +104,7 @@ const Table = (() => {
   // Not while one scan follows another: deciding on it must not reorder those that are left.
   function arrange() {
     const inViewer = byKey.has(Address.get("scan"));
-    const wanted = JSON.stringify(["show", "sort", ...Object.keys(FILTERS)].map(Address.get));
+    const wanted = JSON.stringify(["table", "show", "sort", ...Object.keys(FILTERS)].map(Address.get));
     if (inViewer && wanted === arranged) return;
     arranged = wanted;
     sort();
@@ -104,17 +115,31 @@ const Table = (() => {
     for (const row of byKey.values()) {
       if (row.decided === Decisions.of(row.cells.id)) continue;
       const { decision, note } = (row.decided = Decisions.of(row.cells.id));
-      const badge = make("span", { className: `badge ${decision}`, textContent: decision });
-      const parts = [decision && badge, note && make("small", { textContent: note })];
-      row.element.querySelector(".decision").replaceChildren(...parts.filter(Boolean));
+      const kept = Decisions.inFolder(row.cells.id);
+      const overruled = kept.decision && kept.decision !== decision && `In the folder: ${kept.decision}`;
+      for (const cell of [row.element, row.examCell].filter(Boolean)) {
+        const badge = decision && make("span", { className: `badge ${decision}`, textContent: decision });
+        const lines = [note, overruled].map((text) => text && make("small", { textContent: text }));
+        cell.querySelector(".decision").replaceChildren(...[badge, ...lines].filter(Boolean));
+      }
     }
     const count = rows.filter((row) => row.decided.decision).length;
     byId("progress").textContent = `${count} of ${byKey.size} decided`;
   }
 
-  const shown = () => order.filter((row) => !row.element.hidden);
-  const rowOf = (link) => rows.find((row) => row.element === link.closest("tr"));
+  const isShown = ({ element }) => !element.hidden;
+  // In the order of the table that is open.
+  const shown = (also) =>
+    showsExams()
+      ? exams.flatMap((exam) => exam.rows.filter((row) => row === also || isShown(exam)))
+      : order.filter((row) => row === also || isShown(row));
 
+  for (const button of all("[data-table]")) {
+    button.addEventListener("click", () => Address.set({ table: button.dataset.table, show: "" }));
+  }
+  for (const button of all("[data-reason]")) {
+    button.addEventListener("click", () => Address.set({ reason: button.dataset.reason, table: exams.length ? "scans" : "" }));
+  }
   for (const button of all("[data-show]")) {
     const { show } = button.dataset;
     button.addEventListener("click", () => {
@@ -134,10 +159,10 @@ const Table = (() => {
   }
   // A link learns the table's filter and order once it is reached, for a new tab or a copy.
   for (const type of ["pointerover", "focusin", "click"]) {
-    body.addEventListener(type, (event) => {
-      const link = event.target.closest("a");
+    byId("batch").addEventListener(type, (event) => {
+      const link = event.target.closest("a[data-scan]");
       if (!link) return;
-      const changes = { scan: rowOf(link).key };
+      const changes = { scan: link.dataset.scan };
       link.href = Address.link(changes);
       if (type === "click") Address.follow(event, changes);
     });
@@ -163,6 +188,7 @@ const Table = (() => {
   return {
     find: (key) => byKey.get(key),
     // The scans that Next and Previous go through, from this one.
-    around: (row) => order.filter((each) => each === row || (each.key && !each.element.hidden)),
+    around: (row) => shown(row).filter(({ key }) => key),
+    linkTo: (row) => (showsExams() ? row.examCell : row.element.querySelector(".name"))?.querySelector("a"),
   };
 })();

@@ -7,13 +7,14 @@
   const ZOOM_STEP = 1.4;
   const WINDOW_STEP = 0.1;
   const NOTABLE_TILT = 5; // degrees
-  const AGAIN = "run the same translate command again: nothing is translated twice.";
+  const PARAMETERS = ["scale", "shape"];
+  const AGAIN = "run the same command again: nothing is translated twice.";
   // By its button: the name in the address, the value there, and the kinds of which it needs one.
   const SWITCHES = {
     flip: ["flip", "source", ["source"]],
     "flip-real": ["flip", "real", ["real"]],
     overlay: ["overlay", "1", ["uncertainty"]],
-    parameters: ["parameters", "1", ["scale", "shape"]],
+    parameters: ["parameters", "1", PARAMETERS],
     alone: ["alone", "1", ["translation"]],
   };
   // What belongs to one head. The switches and the windows go on to the next.
@@ -23,10 +24,17 @@
   const links = { back: null, previous: null, next: null };
   let row = null;
   let visits = 0;
+  let shownKinds = "";
 
   const copyOf = (cell) => row.element.querySelector(cell)?.cloneNode(true).childNodes ?? [];
-  const has = (kind) => Boolean(Stage.scan?.layers[kind]);
+  const has = (kind) => row.columns.some((column) => column.kind === kind);
   const isOn = ([name, value]) => Address.get(name) === value;
+
+  // α and β are loaded on demand.
+  function wantedColumns() {
+    const usual = row.columns.filter(({ kind }) => !PARAMETERS.includes(kind));
+    return Address.get("parameters") || !usual.length ? row.columns : usual;
+  }
 
   function introduce() {
     const { input, series } = row.cells;
@@ -44,14 +52,27 @@
       if (number)
         byId("verdict").append(" ", make("span", { textContent: `${name} ${number.data}` }));
     }
+    byId("deciding").textContent = row.cells.target && `On the ${row.cells.target.toUpperCase()}:`;
     byId("reasons").replaceChildren(...copyOf(".reasons"));
+  }
+
+  // The exam's other synthetic scans, each of which has a σ and a decision of its own.
+  function showSiblings() {
+    const others = row.columns.filter(({ id }) => id !== row.cells.id);
+    const links = others.map(({ id, label }) => {
+      const changes = { ...UNZOOMED, at: "", scan: id.split("-")[0] };
+      const link = make("a", { href: Address.link(changes), textContent: `Review the ${label}` });
+      link.addEventListener("click", (event) => Address.follow(event, changes));
+      return link;
+    });
+    byId("siblings").replaceChildren(...links);
   }
 
   function showNeighbours() {
     const rows = Table.around(row);
     const place = rows.indexOf(row);
     const to = (key) => ({ ...UNZOOMED, at: "", scan: key });
-    byId("count").textContent = `${place + 1} of ${rows.length}`;
+    byId("count").textContent = place < 0 ? "" : `${place + 1} of ${rows.length}`;
     links.back = to("");
     links.previous = rows[place - 1] && to(rows[place - 1].key);
     links.next = rows[place + 1] && to(rows[place + 1].key);
@@ -74,35 +95,26 @@
     for (const button of all("[data-tool]"))
       press(button, button.dataset.tool === Address.get("tool"));
     press(byId("cross"), !Address.get("nocross"));
-    if (!Stage.scan) return;
+    byId("controls").hidden = !row.columns.length;
     for (const [id, [, , kinds]] of Object.entries(SWITCHES)) {
       byId(id).hidden = !kinds.some(has) || !(id === "parameters" || has("translation"));
     }
-    byId("jump").hidden = !Stage.scan.region;
-    byId("geometry").textContent = describeGeometry(Stage.scan);
+    byId("jump").hidden = !has("uncertainty");
   }
 
   function describeGeometry({ sides, spacing, file_axes: axes, tilt, oriented }) {
     const inFileOrder = (triple) => [0, 1, 2].map((n) => triple[axes.indexOf(n)]).join("×");
     const sizes = spacing.map((mm) => Number(mm.toPrecision(3)));
-    const [whole, kept] = [sides, Stage.lattice().map((each) => each.length)].map(inFileOrder);
-    const part = kept === whole ? "" : `, of which ${kept} are shown`;
-    const sentences = [`${whole} voxels of ${inFileOrder(sizes)} mm${part}.`];
+    const sentences = [`${inFileOrder(sides)} voxels of ${inFileOrder(sizes)} mm.`];
     if (tilt >= NOTABLE_TILT) sentences.push(`Its planes tilt by ${Math.round(tilt)}°.`);
     if (!oriented) sentences.push("Its header does not say which side is left.");
     return sentences.join(" ");
   }
 
   function describeInputs({ layers }) {
-    const labels = DATA.labels[row.direction];
-    const lacking = Object.keys(labels).filter(
-      (kind) => kind.startsWith("source") && !layers[kind],
-    );
-    if (lacking.length) {
-      const names = lacking.map((kind) => labels[kind]).join(", ");
-      return `Not among the outputs: ${names}. To see it here, leave out --no-report and ${AGAIN}`;
-    }
-    if (layers.source.exact) return "";
+    if (DATA.pseudonymised) return "The real scans are left out, since this batch is pseudonymised.";
+    if (!layers.source) return `The input is not here. To see it, leave out --no-report and ${AGAIN}`;
+    if (layers.source.labels) return "";
     return `The input is a picture from an earlier version, with no values. For those, ${AGAIN}`;
   }
 
@@ -126,32 +138,38 @@
       .replaceChildren(...items);
   }
 
-  async function open() {
-    const visit = ++visits;
-    const isWanted = () => visit === visits;
+  function open() {
     Stage.show(null); // one scan's pictures must never stand under another's name
+    Moves.forgetTyping();
     byId("geometry").textContent = "";
-    byId("message").textContent = "Loading…";
+    byId("message").textContent = row.columns.length ? "Loading…" : "There is nothing to show of it.";
     introduce();
+    showSiblings();
     showDecision();
     listFiles();
     byId("title").focus({ preventScroll: true });
     scrollTo(0, 0);
-    const scan = await Voxels.load(row.cells.id, isWanted).catch((error) => {
+  }
+
+  async function load(columns) {
+    const visit = ++visits;
+    const isWanted = () => visit === visits;
+    if (!columns.length) return;
+    const scan = await Voxels.load(row.cells.id, columns, isWanted).catch((error) => {
       if (isWanted()) byId("message").textContent = error.message;
     });
     if (!scan || !isWanted()) return;
     byId("message").textContent = describeInputs(scan);
-    Stage.show(scan, DATA.labels[row.direction]);
-    showSwitches();
+    byId("geometry").textContent = describeGeometry(scan);
+    Stage.show(scan);
   }
 
   function close(last) {
     visits++;
     Stage.show(null);
     document.title = PAGE_TITLE;
-    last.element.querySelector(".name a").focus({ preventScroll: true });
-    last.element.scrollIntoView({ block: "center" });
+    Table.linkTo(last)?.focus({ preventScroll: true });
+    Table.linkTo(last)?.scrollIntoView({ block: "center" });
   }
 
   function followAddress() {
@@ -163,14 +181,18 @@
     viewer.hidden = !row;
     byId("batch").hidden = Boolean(row);
     if (!row) return last && close(last);
+    const kinds = String(wantedColumns().map(({ kind }) => kind));
     if (row === last) Stage.draw();
     else open();
+    if (row !== last || kinds !== shownKinds) load(wantedColumns());
+    shownKinds = kinds;
     showNeighbours();
     showSwitches();
   }
 
   function reset() {
     const windows = Object.keys(Stage.scan.layers).map((kind) => [`window-${kind}`, ""]);
+    Moves.forgetTyping();
     Address.set({ ...UNZOOMED, ...Object.fromEntries(windows) });
   }
 
@@ -201,8 +223,9 @@
   function onKey(event) {
     if (!row || byId("help").open || event.altKey || event.ctrlKey || event.metaKey) return;
     const key = event.key.length === 1 ? event.key.toUpperCase() : event.key;
-    if (event.target.matches("input:not([type=range])")) {
-      if (["Enter", "Escape"].includes(key) && !event.isComposing) {
+    if (event.target.matches("textarea, input:not([type=range])")) {
+      if (["Enter", "Escape"].includes(key) && !event.isComposing && !event.shiftKey) {
+        event.preventDefault();
         byId("title").focus({ preventScroll: true });
       }
       return;

@@ -1,88 +1,91 @@
 // Loads a scan's preview, as packing.py packed it, and paints slices of it.
-// A point is a voxel's index [x, y, z], counted towards right, anterior and superior.
+// A point is a voxel's index [x, y, z] in the view, counted towards right, anterior and superior.
 "use strict";
 
 const Voxels = (() => {
   const GREYS = Array.from({ length: 256 }, (_, level) => [level, level, level]);
   const OVERLAY_OPACITY = 0.8;
+  const AGAIN = "run ugac-med report on the output folder.";
+  const NOWHERE = -1;
   const received = new Map();
+  let loaded = new Map(); // the files of the scan in view
 
-  // The place in a rising list of the number that is nearest to `index`.
-  function nearest(kept, index) {
-    const after = kept.findIndex((each) => each >= index);
-    if (after < 0) return kept.length - 1;
-    return after > 0 && index - kept[after - 1] <= kept[after] - index ? after - 1 : after;
-  }
+  // Of two affines, each as its first three rows.
+  const product = (outer, inner) =>
+    outer.map((row) =>
+      [0, 1, 2, 3].map((n) => row[0] * inner[0][n] + row[1] * inner[1][n] + row[2] * inner[2][n] + (n === 3) * row[3]),
+    );
+  const moved = (affine, [x, y, z]) => affine.map(([a, b, c, d]) => a * x + b * y + c * z + d);
 
-  // For each voxel of an axis: the kept ones on its two sides, and its share of the second.
-  function neighbours(kept, side) {
-    let first = 0;
-    return Array.from({ length: side }, (_, index) => {
-      while (kept[first + 1] <= index) first++;
-      const second = Math.min(first + 1, kept.length - 1);
-      return [
-        first,
-        second,
-        clamp((index - kept[first]) / (kept[second] - kept[first] || 1), 0, 1),
-      ];
-    });
-  }
-
+  // A volume on a grid of its own, as it is seen from the view's.
   class Layer {
-    constructor(packed, codes, sides, scale) {
-      Object.assign(this, packed, { codes, sides, colours: scale?.colours ?? GREYS });
+    constructor(column, packed, view) {
+      const scale = DATA.scales[column.role];
+      Object.assign(this, packed, column, { colours: scale?.colours ?? GREYS });
+      const toWorld = column.motion ? product(column.motion, view.to_world) : view.to_world;
+      this.toIndex = product(packed.to_index, toWorld);
+      this.isOnGrid = this.toIndex.flat().every((each) => Math.abs(each - Math.round(each)) < 1e-4);
+      this.isAligned = column.motion !== null;
       if (scale) this.window = [scale.low, scale.high];
-      if (this.window[0] >= this.window[1]) this.window[1] += Math.abs(this.window[0]) || 1;
-      this.strides = [1, this.kept[0].length, this.kept[0].length * this.kept[1].length];
-      this.neighbours = this.kept.map((kept, axis) => neighbours(kept, sides[axis]));
+      if (column.role === "translation") this.window = DATA.greys[column.target];
+      const [low, high] = this.window;
+      if (low >= high) this.window = [low, low + (Math.abs(low) || 1)];
     }
 
-    // Empty unless it holds the value of that very voxel.
+    // Of the voxel nearest to a place among its own. The code 0 is for no value.
+    codeAt(x, y, z) {
+      const [width, height, depth] = this.sides;
+      const [i, j, k] = [Math.round(x), Math.round(y), Math.round(z)];
+      const isInside = i >= 0 && j >= 0 && k >= 0 && i < width && j < height && k < depth;
+      return isInside ? this.codes[i + width * (j + height * k)] : 0;
+    }
+
     labelAt(point) {
-      const places = point.map((index, axis) => this.kept[axis].indexOf(index));
-      if (!this.labels || places.includes(-1)) return "";
-      const offset = places.reduce((sum, place, axis) => sum + place * this.strides[axis], 0);
-      return this.labels[this.codes[offset]];
+      return this.labels?.[this.codeAt(...moved(this.toIndex, point))];
     }
 
-    // A slice as levels from 0 to 255, top row first. Rows that were left out are interpolated.
-    levels({ across, up, through }, index, [low, high]) {
-      const levelOf = Float32Array.from(this.values, (value, code) =>
-        code ? 255 * clamp((value - low) / (high - low), 0, 1) : 0,
-      );
-      const { codes, strides } = this;
-      const start = nearest(this.kept[through], index) * strides[through];
-      const columns = this.neighbours[across];
-      const line = new Float32Array(this.kept[across].length);
-      const levels = new Uint8ClampedArray(this.sides[across] * this.sides[up]);
-      let pixel = 0;
-      for (const [first, second, share] of [...this.neighbours[up]].reverse()) {
-        const [lower, upper] = [start + first * strides[up], start + second * strides[up]];
-        for (let n = 0, step = 0; n < line.length; n++, step += strides[across]) {
-          line[n] =
-            (1 - share) * levelOf[codes[lower + step]] + share * levelOf[codes[upper + step]];
-        }
-        for (const column of columns) {
-          levels[pixel++] = (1 - column[2]) * line[column[0]] + column[2] * line[column[1]];
+    // Between the eight voxels around a place.
+    blend(levelOf, x, y, z) {
+      const [width, height, depth] = this.sides;
+      const [u, v, w] = [clamp(x, 0, width - 1), clamp(y, 0, height - 1), clamp(z, 0, depth - 1)];
+      let level = 0;
+      for (let corner = 0; corner < 8; corner++) {
+        const [i, j, k] = [(u | 0) + (corner & 1), (v | 0) + ((corner >> 1) & 1), (w | 0) + (corner >> 2)];
+        const share = (1 - Math.abs(u - i)) * (1 - Math.abs(v - j)) * (1 - Math.abs(w - k));
+        if (share) level += share * levelOf[this.codes[i + width * (j + height * k)]];
+      }
+      return level;
+    }
+
+    // A slice of the view as levels from 0 to 255, top row first.
+    levels({ across, up, through }, index, [width, height], [low, high]) {
+      const levelOf = Float32Array.from(this.values, (value) => 255 * clamp((value - low) / (high - low), 0, 1));
+      const [dx, dy, dz] = this.toIndex.map((row) => row[across]);
+      const levels = new Int16Array(width * height);
+      const start = [0, 0, 0];
+      for (let row = 0, pixel = 0; row < height; row++) {
+        [start[up], start[through]] = [height - 1 - row, index];
+        let [x, y, z] = moved(this.toIndex, start);
+        for (let column = 0; column < width; column++, x += dx, y += dy, z += dz) {
+          const code = this.codeAt(x, y, z);
+          if (!code) levels[pixel++] = NOWHERE;
+          else levels[pixel++] = 0.5 + (this.isOnGrid ? levelOf[code] : this.blend(levelOf, x, y, z));
         }
       }
       return levels;
     }
   }
 
-  // One pixel for each voxel of the file. Each of `shown` and `overlay` is { layer, window }.
+  // One pixel for each voxel of the view. Each of `shown` and `overlay` is { layer, window }.
   // The overlay is the more opaque the higher it is.
-  function paint(canvas, axes, index, shown, overlay) {
-    const { sides, colours } = shown.layer;
-    const levels = shown.layer.levels(axes, index, shown.window);
-    const above = overlay?.layer.levels(axes, index, overlay.window);
-    const image = new ImageData(
-      (canvas.width = sides[axes.across]),
-      (canvas.height = sides[axes.up]),
-    );
+  function paint(canvas, view, axes, index, shown, overlay) {
+    const size = [view.sides[axes.across], view.sides[axes.up]];
+    const levels = shown.layer.levels(axes, index, size, shown.window);
+    const above = overlay?.layer.levels(axes, index, size, overlay.window);
+    const image = new ImageData(...size);
     const { data } = image;
     for (let pixel = 0; pixel < levels.length; pixel++) {
-      const colour = colours[levels[pixel]];
+      const colour = levels[pixel] === NOWHERE ? GREYS[0] : shown.layer.colours[levels[pixel]];
       const tint = above ? overlay.layer.colours[above[pixel]] : colour;
       const opacity = above ? OVERLAY_OPACITY * Math.min(1, (1.5 * above[pixel]) / 255) : 0;
       for (let channel = 0; channel < 3; channel++) {
@@ -90,10 +93,11 @@ const Voxels = (() => {
       }
       data[4 * pixel + 3] = 255;
     }
+    [canvas.width, canvas.height] = size;
     canvas.getContext("2d").putImageData(image, 0, 0);
   }
 
-  async function unpack({ codes: text, kept: [{ length: width }, { length: height }] }) {
+  async function unpack({ codes: text, sides: [width, height] }) {
     const binary = atob(text);
     const bytes = new Uint8Array(binary.length);
     for (let n = 0; n < bytes.length; n++) bytes[n] = binary.charCodeAt(n);
@@ -118,30 +122,41 @@ const Voxels = (() => {
       document.head.append(element);
     }).finally(() => element.remove());
 
-  // Fails with a sentence. `isWanted` spares the work for a scan that the reader has left.
-  async function load(id, isWanted) {
+  // The view of a row, or with a role one of its volumes. Fails with a sentence.
+  async function loadFile(id, role) {
     const [key, stamp] = id.split("-");
-    const path = `${DATA.assets}/scans/${key}.js`;
-    const again = "run ugac-med report on the output folder.";
+    const name = role ? `${key}-${role}` : key;
+    const path = `${DATA.assets}/scans/${name}.js`;
     if (!(await attach(make("script", { src: path })))) {
-      throw new Error(`${path} is missing. Copy ${DATA.assets} along with the page, or ${again}`);
+      throw new Error(`${path} is missing. Copy ${DATA.assets} along with the page, or ${AGAIN}`);
     }
-    const scan = received.get(key);
-    received.delete(key);
-    if (!isWanted()) return null;
-    if (!scan?.stamp?.startsWith(stamp)) {
-      throw new Error(`${path} is damaged, or newer than this page. Reload the page, or ${again}`);
+    const content = received.get(name);
+    received.delete(name);
+    if (!content?.stamp?.startsWith(stamp)) {
+      throw new Error(`${path} is damaged, or newer than this page. Reload the page, or ${AGAIN}`);
     }
-    const layers = Object.entries(scan.layers).map(async ([kind, packed]) => [
-      kind,
-      new Layer(packed, await unpack(packed), scan.sides, DATA.scales[kind]),
-    ]);
-    const damaged = () => Promise.reject(new Error(`${path} is damaged. Remove it, and ${again}`));
-    return { ...scan, layers: Object.fromEntries(await Promise.all(layers).catch(damaged)) };
+    const damaged = () => Promise.reject(new Error(`${path} is damaged. Remove it, and ${AGAIN}`));
+    return role ? { ...content, codes: await unpack(content).catch(damaged) } : content;
+  }
+
+  // One file after another, so that none is loaded for a scan that the reader has left.
+  async function load(id, columns, isWanted) {
+    const [files, layers] = [new Map(), {}];
+    const get = async (...file) => {
+      files.set(String(file), loaded.get(String(file)) ?? (await loadFile(...file)));
+      return files.get(String(file));
+    };
+    const view = await get(id);
+    for (const column of columns) {
+      if (!isWanted()) return null;
+      layers[column.kind] = new Layer(column, await get(column.id, column.role), view);
+    }
+    loaded = files;
+    return { ...view, layers };
   }
 
   // A page opened from disk cannot ask whether a file is there. It can only try to load it.
   const exists = (href) => attach(make("link", { rel: "preload", as: "script", href }));
 
-  return { load, exists, nearest, paint, receive: (key, scan) => received.set(key, scan) };
+  return { load, exists, moved, paint, receive: (name, content) => received.set(name, content) };
 })();
