@@ -14,7 +14,7 @@ from ugac_med.batch.manifest import MANIFEST_FILE, Cell, ExamRecord, Manifest, S
 from ugac_med.batch.medium import SCANS, Medium
 from ugac_med.batch.names import Layout, assign_pseudonyms
 from ugac_med.batch.orders import Order, Plan, Row
-from ugac_med.batch.reporting import Reporter, explain
+from ugac_med.batch.reporting import Reporter, explain, remove_report
 from ugac_med.batch.request import Alone, BatchModel, Options, Team
 from ugac_med.batch.selection import HAS_REAL, Candidate, check_input, input_root
 from ugac_med.batch.summary import Summary
@@ -50,7 +50,7 @@ class Batch:
         The members of a team share the scans. The first does the rest, and all get its summary.
         """
         options, team, held = self.options, team or Alone(), ExitStack()
-        reporter = Reporter(self.output_dir) if options.report else None
+        reporter = Reporter(self.output_dir, options.pseudonymise) if options.report else None
         folder_type = SharedFolder if options.participant_label else WholeFolder
         folder = folder_type(self.output_dir, options, held)
         with held:
@@ -115,11 +115,12 @@ class Batch:
             tasks = plan_tasks(orders, names, contents, ledger, self.model_for, layout, options)
             sidecars = [task.place.sidecar.relative_to(out).as_posix() for task in tasks]
             folder.begin(ledger.manifest.model_copy(update={"complete": False}), inputs, sidecars)
-            with suppress(OSError):
-                Store(out).withdraw_page()
             if reporter:
                 with suppress(UserError, OSError):  # writing the report says what is wrong
+                    Store(out).withdraw_page()
                     reporter.claim()
+            else:
+                remove_report(out)
         _copy_cases(orders, ledger)
         return ledger, [task for task in tasks if task.position not in ledger.items]
 
@@ -145,14 +146,17 @@ def run_batch(
     ).run(team)
 
 
-def rebuild_report(output_dir: Path) -> Path:
+def rebuild_report(output_dir: Path, decisions: Path | None = None) -> Path:
     """Gather the jobs' records into the manifest, write the report, and return its page."""
     items = Manifest.read(output_dir / MANIFEST_FILE).items  # a wrong folder gets no lock file
     if any(is_picture(Path(path)) for item in items for path in item.outputs.values()):
         raise UserError(f"{output_dir} holds pictures, which have no report. Open them directly.")
     with lock_output_dir(output_dir), writing_to(output_dir):
         manifest = gather_jobs(output_dir)
-        return Reporter(output_dir).write(manifest.items, complete=manifest.complete)
+        reporter = Reporter(output_dir, manifest.pseudonymised)
+        if decisions:
+            print(reporter.take_decisions(manifest, decisions))
+        return reporter.write(manifest)
 
 
 def _order(candidate: Candidate, model: BatchModel) -> Order:
@@ -223,7 +227,7 @@ def _end(folder: WholeFolder, ledger: Ledger, reporter: Reporter | None) -> Summ
 
 def _with_report(summary: Summary, manifest: Manifest, reporter: Reporter) -> Summary:
     try:
-        return replace(summary, report=reporter.write(manifest.items, complete=manifest.complete))
+        return replace(summary, report=reporter.write(manifest))
     except Exception as error:  # the translations stand, whatever it was
         problem = f"There is no report. {explain(error)} `ugac-med report` tries again."
         return replace(summary, report_problem=problem)

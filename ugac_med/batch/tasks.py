@@ -145,7 +145,9 @@ class Worker:
                 self.ledger.resumed.add(task.position)
                 item = self.ledger.done(task.position, task.place.sidecar, sidecar, order.findings)
                 if self.reporter:
-                    self.reporter.add_earlier(item, sidecar, *order.scans, real=order.real)
+                    self.reporter.add_earlier(
+                        item, sidecar, *order.scans, real=order.real, beside=order.beside
+                    )
             elif self.ledger.disk_is_full:
                 self.ledger.fail(task.position, DISK_FULL)
             else:
@@ -180,7 +182,7 @@ class Worker:
             if self.reporter:
                 shown = {kind: volumes[kind] for kind in sidecar.files if kind in volumes}
                 shown |= {f"source{n}" if n > 1 else "source": v for n, v in enumerate(inputs, 1)}
-                self.reporter.add_new(item, sidecar, shown, real=order.real)
+                self.reporter.add_new(item, sidecar, shown, real=order.real, beside=order.beside)
 
 
 def _read_as_planned(scan: Scan, content: str) -> Volume:
