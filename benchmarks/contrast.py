@@ -14,8 +14,8 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from ugac_med.exams.index import label
 from ugac_med.io.bids import read_acquisition, split_name
-from ugac_med.io.contrast import choose
 from ugac_med.io.json_file import read_json
 from ugac_med.io.scan import Acquisition, Unusable
 
@@ -55,12 +55,13 @@ def _without_its_name(path: Path) -> Acquisition:
 
 
 def outcome(acquisition: Acquisition, truth: str) -> str:
-    choices = {d: choose(Unusable(Path(), "skipped", "", "", acquisition), d) for d in DOMAINS}
-    if any(c.use and not c.warning for domain, c in choices.items() if domain != truth):
+    [entry] = label(Path(), [Unusable(Path("scan.nii"), "skipped", "", "", acquisition)], DOMAINS)
+    choices = {domain: entry.choice_as(domain) for domain in DOMAINS}
+    if any(not c.refusal and not c.findings for domain, c in choices.items() if domain != truth):
         return "wrongly used in silence"
-    if truth and not choices[truth].use:
+    if truth and choices[truth].refusal:
         return "wrongly skipped"
-    if any(c.use for domain, c in choices.items() if domain != truth):
+    if any(not c.refusal for domain, c in choices.items() if domain != truth):
         return "undecided, with a warning"
     return "right"
 

@@ -1,8 +1,10 @@
 """Several inputs, --only_missing and the real scan: each needs to know whose a scan is."""
 
 import json
+from pathlib import Path
 from unittest import mock
 
+import nibabel as nib
 import numpy as np
 import pytest
 
@@ -111,21 +113,20 @@ def test_two_people_are_never_combined(folders, first, second, source, out):
     assert (status, [item["reason"][:5] for item in items]) == (1, ["No t2", "No t1"])
 
 
-def test_nothing_is_guessed(source, out):
+def test_of_several_stacks_one_is_read_and_a_broken_one_fails(source, out):
     names = ["1_run-1_T1w", "1_run-2_T1w", "1_T2w", "2_T1w", "2_acq-b_T2w", "2_T2w", "3_T1w"]
     bids_tree(source, *(f"sub-{name[0]}/anat/sub-{name}" for name in [*names, "4_T1w", "4_T2w"]))
     (source / "sub-3/anat/sub-3_T2w.nii.gz").write_bytes(b"")
     cut = source / "sub-4/anat/sub-4_T2w.nii.gz"
     cut.write_bytes(cut.read_bytes()[:-20])
-    model = two_inputs()
-    status, items = translate(source, out, model)
-    reasons = [item["reason"].split(".")[0] for item in items if "T1w" in item["input"]]
-    assert (status, model.seen) == (1, [])
-    assert reasons == [
-        *["This person has 2 scans that could be the t1"] * 2,
-        "This person has 2 scans that could be the t2",
-        *["This person's t2 cannot be used"] * 2,
-    ]
+    status, items = translate(source, out, two_inputs())
+    assert (status, [Path(name).name for name in done(items)]) == (
+        1,
+        ["sub-1_run-1_T1w.nii.gz", "sub-2_T1w.nii.gz"],
+    )
+    assert "number 2 of 2" in items[2]["reason"]
+    failed = [i["reason"] for i in items if "T1w" in i["input"] and i["status"] == "failed"]
+    assert [reason.split(".")[0] for reason in failed] == ["This person's t2 cannot be used"] * 2
 
 
 def test_a_header_outweighs_a_folder_unless_all_are_selected(source, out):
@@ -179,3 +180,22 @@ def test_the_report_gets_every_input_and_the_real_scan(source, out):
     shown, real = add_new.call_args_list[0].args[2], add_new.call_args_list[0].kwargs["real"]
     np.testing.assert_array_equal(shown["source2"].voxels, voxels["t2"])
     np.testing.assert_array_equal(real.read().voxels, voxels["flair"])
+
+
+def test_other_contrasts_folders_are_not_translated_and_unclear_names_ask(source, out):
+    for name in ("t1/a", "t2/b", "flair/b", "mask/a", "P18/T1/P18_T1_FLAIR"):
+        save_nifti(source / f"{name}.nii")
+    status, items = translate(source, out, report=False)
+    assert (status, done(items), items[0]["status"]) == (1, ["t1/a.nii"], "failed")
+    assert items[0]["reason"].startswith("Its names say t1 and flair.")
+
+
+def test_a_truncated_or_blank_real_scan_is_missing(source, out):
+    for name in ("cut", "blank", "whole"):
+        save_nifti(source / name / "t1_mprage.nii")
+        save_nifti(source / name / "t2_tse.nii.gz")
+    cut = source / "cut/t2_tse.nii.gz"
+    cut.write_bytes(cut.read_bytes()[:-20])
+    nib.save(nib.Nifti1Image(np.zeros((5, 5, 5)), np.eye(4)), source / "blank/t2_tse.nii.gz")
+    _, items = translate(source, out, only_missing=True, report=False)
+    assert done(items) == ["blank/t1_mprage.nii", "cut/t1_mprage.nii"]

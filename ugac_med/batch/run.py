@@ -16,12 +16,12 @@ from ugac_med.batch.names import Layout, assign_pseudonyms
 from ugac_med.batch.orders import Order, Plan, Row
 from ugac_med.batch.reporting import Reporter, explain, remove_report
 from ugac_med.batch.request import Alone, BatchModel, Options, Team
-from ugac_med.batch.selection import HAS_REAL, Candidate, check_input, input_root
+from ugac_med.batch.selection import Candidate, check_input, input_root
 from ugac_med.batch.summary import Summary
 from ugac_med.batch.tasks import ModelFor, Task, Worker, hash_inputs, plan_tasks
 from ugac_med.errors import UserError, writing_to
+from ugac_med.exams.contrast import modality_of
 from ugac_med.io import bids, derivative
-from ugac_med.io.contrast import modality_of
 from ugac_med.io.pictures.search import is_picture
 from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
 from ugac_med.io.walk import BIDS_SIDE_FOLDER
@@ -161,7 +161,7 @@ def rebuild_report(output_dir: Path, decisions: Path | None = None) -> Path:
 
 def _order(candidate: Candidate, model: BatchModel) -> Order:
     if isinstance(refusal := candidate.verdict, Unusable):
-        return Order(candidate.found, refusal, has_real=refusal.reason.startswith(HAS_REAL))
+        return Order(candidate.found, refusal, has_real=candidate.has_real)
     return Order(
         candidate.found,
         scans=candidate.scans,

@@ -8,15 +8,15 @@ from typing import Literal, Self
 
 from ugac_med.batch.request import Options
 from ugac_med.errors import UserError
-from ugac_med.io import bids
-from ugac_med.io.contrast import choose, modality_of
-from ugac_med.io.discovery import find_scans, find_scans_among
-from ugac_med.io.people import Found, People
-from ugac_med.io.scan import Scan, Unusable
-from ugac_med.io.walk import absolute
+from ugac_med.exams import Entry, Exam, Index, find_exams
+from ugac_med.exams.index import input_root as input_root
+from ugac_med.findings import Kind
+from ugac_med.io.scan import Found, Scan, Unusable
 
-HAS_REAL = "This person has a real"
-WHOSE = "A person's scans must share a name, a BIDS session or a DICOM study."
+WHOSE = "A person's scans must share a name, a BIDS session, a DICOM study or a row in --table."
+REAL_IS_BROKEN = Kind(
+    "real_is_broken", "warning", "This person has a real {target}, but it cannot be read."
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Candidate:
 
     Attributes:
         others: the same person's scans of the model's further sources.
-        real: the same person's scan of the target, if there is exactly one.
+        real: the same person's best scan of the target that the model does not read.
+        has_real: whether it is refused as there is nothing to do.
     """
 
     found: Found
@@ -33,6 +34,8 @@ class Candidate:
     warnings: tuple[str, ...] = ()
     others: tuple[Scan, ...] = ()
     real: Scan | None = None
+    person: str = ""
+    has_real: bool = False
 
     @property
     def scans(self) -> tuple[Scan, ...]:
@@ -44,122 +47,114 @@ class Candidate:
     ) -> Self:
         path = related.path if related else None
         verdict = Unusable(self.found.path, status, reason, self.found.name, related=path)
-        return type(self)(self.found, verdict)
+        return type(self)(self.found, verdict, person=self.person)
 
 
 def check_input(input_path: Path, options: Options) -> None:
     if not os.path.lexists(input_path):
         raise UserError(f"There is no file or folder {input_path}. Check the path.")
-    if options.participant_label and not bids.is_dataset(input_path):
-        raise UserError(
-            f"--participant_label needs a BIDS dataset, but {input_path} holds no "
-            f"{bids.DESCRIPTION_FILE}."
-        )
-    if absent := [name for name in options.subject_folders if not (input_path / name).is_dir()]:
-        raise UserError(f"{input_path} has no {', '.join(absent)}. Check --participant_label.")
-
-
-def input_root(input_path: Path) -> Path:
-    """The folder that inputs are named relative to."""
-    path = absolute(input_path)
-    return path if path.is_dir() else path.parent
 
 
 def select_scans(
     input_path: Path, sources: Sequence[str], target: str, options: Options
 ) -> list[Candidate]:
-    """A candidate for all that is found. Of a person's scans, the first source's is translated."""
-    # Only --only_missing is worth a second search, for a target of another modality.
-    with_target = options.only_missing or modality_of(target) in map(modality_of, sources)
-    domains = [*sources, target] if with_target else list(sources)
-    searches = {name: _find(input_path, name, options) for name in set(map(modality_of, domains))}
-    found = {domain: searches[modality_of(domain)] for domain in domains}
-    people = People(input_root(input_path), found, trust_folders=options.select == "all")
+    return select_among(
+        index_for(input_path, [*sources, target], options), sources, target, options
+    )
+
+
+def index_for(input_path: Path, contrasts: Sequence[str], options: Options) -> Index:
+    return find_exams(
+        input_path,
+        contrasts=contrasts,
+        people=options.participant_label,
+        table=options.table,
+        allow_output=True,
+        trust_folders=options.select == "all",
+    )
+
+
+def select_among(
+    index: Index, sources: Sequence[str], target: str, options: Options
+) -> list[Candidate]:
+    """A candidate for each entry.
+
+    From one source, every scan of it is translated. From several, each exam's best are, once.
+    """
     candidates = []
-    for item in found[sources[0]]:
-        candidate = _by_contrast(item, sources[0], options.select)
-        if len(sources) > 1 and isinstance(item, Scan):
-            candidate = _with_others(candidate, people, sources)
-        if candidate.scans:
-            candidate = _with_real(candidate, people, sources[0], target, options.only_missing)
-        candidates.append(candidate)
+    for entry in index.entries:
+        exam = index.exam_of(entry) or Exam("", "", (entry,))
+        if len(sources) > 1 and isinstance(entry.found, Scan):
+            candidate = _with_others(entry, exam, sources)
+        else:
+            candidate = _by_contrast(entry, sources, options.select == "all")
+        if candidate.scans and options.only_missing:
+            candidate = _if_missing(candidate, entry, exam, sources[0], target)
+        elif candidate.scans:
+            unread = (e.scan for e in exam.scans(target) if e.scan not in candidate.scans)
+            candidate = replace(candidate, real=next(unread, None))
+        candidates.append(replace(candidate, person=entry.person))
     return candidates
 
 
-def _find(input_path: Path, modality: str, options: Options) -> list[Found]:
-    if folders := options.subject_folders:  # so that a job's cost does not grow with the cohort
-        return find_scans_among((input_path / name for name in folders), modality=modality)
-    return find_scans(input_path, modality=modality)
-
-
-def _by_contrast(found: Found, domain: str, select: str) -> Candidate:
-    choice, by_contrast = choose(found, domain), select == "contrast"
+def _by_contrast(entry: Entry, sources: Sequence[str], anyway: bool) -> Candidate:
+    found = entry.found
+    choices = [entry.choice_as(source, anyway=anyway) for source in sources]
+    refusal, findings = next((choice for choice in choices if not choice.refusal), choices[0])
     if isinstance(found, Unusable):
         # A study's fMRI is no 3D scan, but nobody asked for it, so it is no failure either.
-        if by_contrast and not choice.use and found.status == "failed":
-            reason = f"{choice.reason} {found.reason}"
+        if refusal and found.status == "failed":
+            reason = f"{refusal} {found.reason}"
             return Candidate(found, replace(found, status="skipped", reason=reason))
         return Candidate(found, found)
-    if by_contrast and not choice.use:
-        reason = f"{choice.reason} To use it anyway, pass --select all."
-        return Candidate(found, found).refused("skipped", reason)
-    warning = choice.reason or (choice.warning if by_contrast else None)
-    return Candidate(found, found, (warning,) if warning else ())
+    candidate = Candidate(found, found, findings)
+    if not refusal:
+        return candidate
+    if entry.flaw == "unclear" and sources[0] in entry.rivals:
+        return candidate.refused("failed", refusal)
+    way_out = "" if entry.flaw == "overruled" else " To use it anyway, pass --select all."
+    return candidate.refused("skipped", refusal + way_out)
 
 
-def _with_others(candidate: Candidate, people: People, sources: Sequence[str]) -> Candidate:
-    """Nothing is guessed: the person has exactly one sound scan of each source."""
-    scan, (first, *further) = candidate.found, sources
-    if not people.is_of(scan, first):
-        return _not_the_first(candidate, people, sources)
-    others = []
-    for domain in further:
-        partners = people.partners(scan, first, domain)
-        if not partners:
-            return candidate.refused("skipped", f"No {domain} of this person was found. {WHOSE}")
-        if len(partners) > 1:
-            return candidate.refused("failed", _ambiguous(len(partners), domain), partners[-1])
-        [partner] = partners
-        if rivals := [s for s in people.partners(partner, domain, first) if s is not scan]:
-            return candidate.refused("failed", _ambiguous(len(rivals) + 1, first), rivals[0])
-        if isinstance(partner, Unusable):
-            reason = f"This person's {domain} cannot be used. {partner.reason}"
-            return candidate.refused("failed", reason, partner)
-        others.append(partner)
-    return replace(candidate, others=tuple(others))
+def _with_others(entry: Entry, exam: Exam, sources: Sequence[str]) -> Candidate:
+    candidate, picks = Candidate(entry.found, entry.found), exam.pick(sources)
+    chosen = [pick for pick in picks if pick]
+    first, lacking = picks[0], [s for s, pick in zip(sources, picks, strict=True) if not pick]
+    if entry.flaw or not (entry.contrast in sources or any(map(entry.stands_in_for, sources))):
+        is_asked = entry.flaw == "unclear" and set(sources) & set(entry.rivals)
+        return candidate.refused("failed" if is_asked else "skipped", entry.reason)
+    if first and first.found is not entry.found:
+        if not any(pick.found is entry.found for pick in chosen):
+            return candidate.refused("skipped", entry.reason)
+        reason = f"It is a {entry.contrast}, and goes with this person's {sources[0]}."
+        return candidate.refused("skipped", reason, first.found)
+    if not lacking:
+        findings = tuple(finding for pick in chosen for finding in pick.findings)
+        return replace(candidate, warnings=findings, others=tuple(e.scan for e in chosen[1:]))
+    if first and (broken := _broken(exam, lacking[0])):
+        reason = f"This person's {lacking[0]} cannot be used. {broken.reason}"
+        return candidate.refused("failed", reason, broken.found)
+    further = "further " if exam.scans(lacking[0]) else ""
+    return candidate.refused(
+        "skipped", f"No {further}{lacking[0]} of this person was found. {WHOSE}"
+    )
 
 
-def _not_the_first(candidate: Candidate, people: People, sources: Sequence[str]) -> Candidate:
-    scan, (first, *further) = candidate.found, sources
-    for domain in further:
-        if people.is_of(scan, domain):
-            if firsts := people.partners(scan, domain, first):
-                reason = f"It is a {domain}, and goes with this person's {first}."
-                return candidate.refused("skipped", reason, firsts[0])
-            return candidate.refused("skipped", f"No {first} of this person was found. {WHOSE}")
-    reason = f"No folder, name or header says that it is a {' or a '.join(sources)}."
-    return candidate.refused("skipped", choose(scan, first).reason or reason)
-
-
-def _ambiguous(count: int, domain: str) -> str:
-    return f"This person has {count} scans that could be the {domain}. Keep one of them."
-
-
-def _with_real(
-    candidate: Candidate, people: People, source: str, target: str, only_missing: bool
+def _if_missing(
+    candidate: Candidate, entry: Entry, exam: Exam, source: str, target: str
 ) -> Candidate:
-    scan = candidate.found
-    partners = people.partners(scan, source, target)
-    real = [partner for partner in partners if isinstance(partner, Scan)]
-    if not only_missing:
-        return replace(candidate, real=real[0] if len(real) == 1 else None)
-    if people.is_of(scan, target):
-        return candidate.refused("skipped", f"It is a real {target}.")
-    if people.is_filed_as_another(scan, source):
-        return candidate.refused("skipped", "It lies in the folder of another contrast.")
-    if real:
-        return candidate.refused("skipped", f"{HAS_REAL} {target}.", real[0])
-    if partners:
-        warning = f"{HAS_REAL} {target}, but it cannot be read."
-        return replace(candidate, warnings=(*candidate.warnings, warning))
+    if entry.contrast == target != source:
+        return replace(candidate.refused("skipped", f"It is a real {target}."), has_real=True)
+    if entry.evidence == "its folder" and (refusal := entry.choice_as(source).refusal):
+        return candidate.refused("skipped", refusal)
+    exam = exam.checked(target)
+    if real := [e.scan for e in exam.scans(target) if e.scan not in candidate.scans]:
+        refused = candidate.refused("skipped", f"This person has a real {target}.", real[0])
+        return replace(refused, has_real=True)
+    if _broken(exam, target):
+        return replace(candidate, warnings=(*candidate.warnings, REAL_IS_BROKEN(target=target)))
     return candidate
+
+
+def _broken(exam: Exam, contrast: str) -> Entry | None:
+    return next((e for e in exam.entries if (e.flaw, e.contrast) == ("broken", contrast)), None)

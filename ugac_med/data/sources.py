@@ -3,24 +3,23 @@
 import glob
 import logging
 import os
-import re
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
 from ugac_med.data.spec import DataSpec
 from ugac_med.errors import UserError
-from ugac_med.io import bids, packed
-from ugac_med.io.contrast import choose, concern, modality_of
-from ugac_med.io.discovery import find_scans_among
-from ugac_med.io.people import People
-from ugac_med.io.scan import Scan, Unusable
+from ugac_med.exams import Entry, Exam, Index
+from ugac_med.exams.index import label, search
+from ugac_med.io import packed
+from ugac_med.io.discovery import SCAN_EXTENSION
+from ugac_med.io.scan import Scan
 from ugac_med.io.walk import absolute
 from ugac_med.volume import Volume
 
@@ -31,7 +30,6 @@ SIMULATED_PAIRS = 2
 PEOPLE_PER_PAIR = 4  # max_pairs holds out no more than one in so many
 
 MOST_HELD_OUT = 4
-BIDS_SUBJECT = re.compile(r"\bsub-[A-Za-z0-9+]+")
 
 Item = TypeVar("Item")
 
@@ -43,13 +41,14 @@ class Source:
     name: str
     read: Callable[[], Volume]
     stamp: str = ""
+    person: str = ""
 
     @classmethod
-    def of(cls, name: str, scan: Scan) -> "Source":
+    def of(cls, name: str, scan: Scan, person: str = "") -> "Source":
         # A tool can put the time of modification back, but not that of the last change.
         statuses = (packed.on_disk(file).stat() for file in scan.files)
         states = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses]
-        return cls(name, scan.read, repr((scan.name, scan.files, states)))
+        return cls(name, scan.read, repr((scan.name, scan.files, states)), person)
 
 
 @dataclass
@@ -80,8 +79,8 @@ class Sources:
     def hold_out(self, share: float) -> None:
         """Of three people or more, at least one, with all their visits."""
         people = defaultdict(list)
-        for name in self.paired:
-            people[match[0] if (match := BIDS_SUBJECT.search(name)) else name].append(name)
+        for name, scans in self.paired.items():
+            people[next(iter(scans.values())).person or name].append(name)
         if share and len(people) >= 3 and not any(self.validation.values()):
             count = min(max(1, round(share * len(people))), MOST_HELD_OUT)
             names = [name for visits in _spread(list(people.values()), count) for name in visits]
@@ -107,41 +106,38 @@ def find_sources(spec: DataSpec) -> Sources:
     """Problems are collected, not raised, so that they can be listed with those of reading."""
     if not spec.root.is_dir():
         raise UserError(f"There is no folder {spec.root}. Give the scans' folder as --dataset_dir.")
-    search = _Search(spec)
-    excluded = {name: set(search.matches(name, "exclude")) for name in spec.domains}
-    validated = [name for name, domain in spec.domains.items() if domain.validation]
-    pairs = search.pairs({d: search.scans(d, "validation", excluded[d]) for d in validated})
-    held_out = {file for pair in pairs.values() for scan in pair.values() for file in scan.files}
-    # File names alone, the default, may well repeat for different people in different folders.
-    people = pairs.keys() if "subject" in spec.model_fields_set else ()
-    sources = Sources()
-    paired = {d: search.scans(d, "pairs", excluded[d] | held_out, people) for d in spec.domains}
+    finder, sources = SpecSearch(spec), Sources()
+    held_out = finder.held_out()
+    paired = {name: finder.scans(name, "pairs", held_out) for name in spec.domains}
     alone = defaultdict(list)
-    for person in search.people(paired):
-        (domain_name, first), *others = person.items()
+    for exam in finder.exams(paired):
+        best = {name: scans[0] for name in spec.domains if (scans := exam.scans(name))}
+        (name, first), *others = best.items()
         if others:
-            sources.paired[search.source(first).name] = {
-                d: search.source(s) for d, s in person.items()
-            }
+            sources.paired[first.name] = {name: source_of(entry) for name, entry in best.items()}
         else:
-            logger.info("%s has no partner, so it serves unpaired.", search.source(first).name)
-            alone[domain_name].append(first)
+            logger.info("%s has no partner, so it serves unpaired.", first.name)
+            alone[name] += exam.scans(name)
     if any(paired.values()) and not sources.paired:
-        search.problems.append(
+        finder.problems.append(
             f"There is no pair in {spec.root}. One person's scans must share a name, a BIDS "
             "session or a DICOM study."
         )
     for name, domain in spec.domains.items():
-        scans = search.scans(name, "include", excluded[name] | held_out, people)
-        scans += [scan for scan in alone[name] if scan.path not in {s.path for s in scans}]
-        scans = _spread(scans, domain.max_scans or len(scans))
-        sources.training[name] = list(map(search.source, scans))
-        sources.validation[name] = [
-            search.source(pair[name]) for pair in pairs.values() if name in pair
-        ]
+        scans = list(
+            {e.found: e for e in finder.scans(name, "include", held_out) + alone[name]}.values()
+        )
+        sources.training[name] = list(
+            map(source_of, _spread(scans, domain.max_scans or len(scans)))
+        )
+        sources.validation[name] = [source_of(e) for exam in held_out for e in exam.scans(name)[:1]]
         sources.intensity[name] = domain.intensity
-    sources.problems = list(dict.fromkeys(search.problems))  # two patterns may meet one fault
+    sources.problems = list(dict.fromkeys(finder.problems))  # two patterns may meet one fault
     return sources
+
+
+def source_of(entry: Entry) -> Source:
+    return Source.of(entry.name, entry.scan, entry.person)
 
 
 def _spread(items: list[Item], count: int) -> list[Item]:
@@ -150,13 +146,133 @@ def _spread(items: list[Item], count: int) -> list[Item]:
     return [items[(2 * step + 1) * len(items) // (2 * count)] for step in range(count)]
 
 
-class _Search:
-    def __init__(self, spec: DataSpec) -> None:
-        self.spec = spec
-        self.root = absolute(spec.root)
-        self.problems: list[str] = []
+class SpecSearch:
+    """The index of all that a spec's patterns match under these keys."""
 
-    def matches(self, domain: str, key: str) -> list[Path]:
+    def __init__(
+        self, spec: DataSpec, keys: Sequence[str] = ("include", "pairs", "validation")
+    ) -> None:
+        self.spec, self.root = spec, absolute(spec.root)
+        self.problems: list[str] = []
+        self._paths = {
+            (name, key): self._matches(name, key)
+            for key in ("exclude", *keys)
+            for name in spec.domains
+        }
+        paths = [path for (_, key), own in self._paths.items() if key in keys for path in own]
+        found = search(list(dict.fromkeys(paths)), list(spec.domains))
+        self._index = Index(self.root, label(self.root, found, list(spec.domains)))
+        self._has_subject = "subject" in spec.model_fields_set
+
+    def scans(self, domain: str, key: str, held_out: Sequence[Exam] = ()) -> list[Entry]:
+        """Those that the key matches, each now of this domain. Nobody who is held out is there."""
+        paths, excluded = (set(self._paths[domain, each]) for each in (key, "exclude"))
+        taken = [entry for exam in held_out for entry in exam.entries]
+        files, people = {entry.found for entry in taken}, set(map(self._person, taken)) - {""}
+        known_problems, scans, set_aside = len(self.problems), [], False
+        for entry in (entry for entry in self._index.entries if _lies_in(entry, paths)):
+            if _lies_in(entry, excluded) or entry.found in files:
+                set_aside = True
+            elif self._person(entry) in people:
+                logger.info("Leaving out %s: its subject is held out.", entry.name)
+                set_aside = True
+            elif self._is_used(entry, domain):
+                scans.append(replace(entry, contrast=domain, flaw=None))
+        if paths and not scans and len(self.problems) == known_problems:
+            patterns = ", ".join(getattr(self.spec.domains[domain], key))
+            self.problems.append(
+                f"The domain {domain} has no usable scan in {patterns} under {self.spec.root}"
+                f"{' that is not excluded or held out' if set_aside else ''}. "
+                "Add NIfTI or DICOM scans, or see why with ugac-med inspect."
+            )
+        return scans
+
+    def exams(self, scans: dict[str, list[Entry]], by_file_name: bool = False) -> list[Exam]:
+        """As the index has them. A scan that it leaves without a partner goes by `subject`."""
+        entries, lone = [], defaultdict(list)
+        for exam in Index(self.root, [entry for own in scans.values() for entry in own]).exams:
+            is_alone = len({entry.contrast for entry in exam.labelled}) == 1
+            # In BIDS, another session is no partner.
+            if is_alone and exam.layout != "bids" and (self._has_subject or by_file_name):
+                lone[self.subject(exam.labelled[0])].append(exam)
+            else:
+                entries += exam.labelled
+        for subject, own in lone.items():
+            domains = [exam.labelled[0].contrast for exam in own]
+            is_clear = subject and len(set(domains)) == len(domains) > 1
+            if subject and 1 < len(set(domains)) < len(domains):
+                self.problems.append(
+                    f"{own[0].labelled[0].name} and {own[-1].labelled[0].name} make no clear pair: "
+                    f"the subject {subject} has several visits. Give a visit's scans one name."
+                )
+            whose = {"person": SCAN_EXTENSION.sub("", subject), "visit": ""} if is_clear else {}
+            entries += [replace(entry, **whose) for exam in own for entry in exam.labelled]  # type: ignore[arg-type]
+        return Index(self.root, entries).exams
+
+    def held_out(self) -> list[Exam]:
+        """The validation pairs, one for each subject or, by default, for each exam."""
+        domains = [name for name, domain in self.spec.domains.items() if domain.validation]
+        scans = {name: self.scans(name, "validation") for name in domains}
+        exams = self.by_subject(scans) if self._has_subject else self.exams(scans, True)
+        pairs = []
+        for exam in sorted(exams, key=lambda exam: exam.name):
+            counts = {name: len(exam.scans(name)) for name in domains}
+            # A subject may have several visits, which make no pair.
+            if set(counts.values()) == {1} or (all(counts.values()) and not self._has_subject):
+                pairs.append(exam)
+            elif not self.spec.max_pairs:
+                shown = " and ".join(f"{count} {name}" for name, count in counts.items())
+                self.problems.append(
+                    f"The validation subject {exam.name} has {shown} scans, not one of each. "
+                    "Check the keys validation and subject."
+                )
+        if not self.spec.max_pairs:
+            return pairs
+        chosen = _spread(pairs, min(self.spec.max_pairs, len(exams) // PEOPLE_PER_PAIR))
+        if exams and not chosen:
+            logger.warning(
+                "Nobody is held out for validation: that takes %d people or more, and one of them "
+                "with exactly one scan in each domain.",
+                PEOPLE_PER_PAIR,
+            )
+        return chosen
+
+    def by_subject(self, scans: dict[str, list[Entry]]) -> list[Exam]:
+        entries = [
+            replace(e, person=self.subject(e), visit="") for own in scans.values() for e in own
+        ]
+        unmatched = (entry.name for entry in entries if not entry.person)
+        self.problems += [
+            f"{name}: the pattern in subject does not match it." for name in unmatched
+        ]
+        return Index(self.root, entries).exams
+
+    def subject(self, entry: Entry) -> str:
+        match = self.spec.subject.search(entry.name)
+        return match[0] if match else ""
+
+    def _person(self, entry: Entry) -> str:
+        return self.subject(entry) if self._has_subject else entry.person
+
+    def _is_used(self, entry: Entry, domain: str) -> bool:
+        # Where a scan's names disagree, a pattern that agrees with the last of them decides.
+        anyway = self.spec.domains[domain].select == "all" or (
+            entry.flaw == "unclear" and entry.rivals[-1] == domain
+        )
+        refusal, findings = entry.choice_as(domain, anyway=anyway)
+        if refusal or entry.flaw == "synthetic":
+            logger.info("Leaving out %s: %s", entry.name, refusal or entry.reason)
+        elif isinstance(entry.found, Scan):
+            for finding in (finding for finding in findings if finding.severity != "unchecked"):
+                logger.warning("Using %s as %s. %s", entry.name, domain, finding)
+            return True
+        elif entry.found.status == "failed":
+            self.problems.append(f"{entry.name}: {entry.found.reason}")
+        else:
+            logger.info("Leaving out %s: %s", entry.name, entry.found.reason)
+        return False
+
+    def _matches(self, domain: str, key: str) -> list[Path]:
         paths = []
         for pattern in getattr(self.spec.domains[domain], key):
             # Path.glob takes neither absolute patterns nor linked folders under **.
@@ -169,113 +285,13 @@ class _Search:
             paths += [Path(os.path.normpath(self.root / match)) for match in sorted(found)]
         return paths
 
-    def scans(
-        self, domain: str, key: str, excluded: set[Path], held_out_people: Container[str] = ()
-    ) -> list[Scan]:
-        paths = self.matches(domain, key)
-        known_problems = len(self.problems)
-        scans = []
-        set_aside = False
-        for item in find_scans_among(paths, modality=modality_of(domain)):
-            files = item.files if isinstance(item, Scan) else (item.path,)
-            if not excluded.isdisjoint([*files, *item.path.parents]):
-                set_aside = True
-                continue
-            if self._subject(item) in held_out_people:
-                logger.info("Leaving out %s: its subject is held out.", self._name(item))
-                set_aside = True
-                continue
-            choice = choose(item, domain)
-            if self.spec.domains[domain].select == "contrast" and not choice.use:
-                logger.info("Leaving out %s: %s", self._name(item), choice.reason)
-            elif isinstance(item, Scan):
-                if doubt := concern(choice):
-                    logger.warning("Using %s as %s. %s", self._name(item), domain, doubt)
-                scans.append(item)
-            elif item.status == "failed":
-                self.problems.append(f"{self._name(item)}: {item.reason}")
-            else:
-                logger.info("Leaving out %s: %s", self._name(item), item.reason)
-        if paths and not scans and len(self.problems) == known_problems:
-            patterns = ", ".join(getattr(self.spec.domains[domain], key))
-            self.problems.append(
-                f"The domain {domain} has no usable scan in {patterns} under {self.spec.root}"
-                f"{' that is not excluded or held out' if set_aside else ''}. "
-                "Add NIfTI or DICOM scans, or see why with ugac-med inspect."
-            )
-        return scans
-
-    def pairs(self, scans: dict[str, list[Scan]]) -> dict[str, dict[str, Scan]]:
-        """The pairs to hold out, by subject."""
-        found: dict[str, dict[str, list[Scan]]] = defaultdict(lambda: {name: [] for name in scans})
-        for domain, candidates in scans.items():
-            for scan in candidates:
-                if subject := self._subject(scan):
-                    found[subject][domain].append(scan)
-                else:
-                    self.problems.append(
-                        f"{self._name(scan)}: the pattern in subject does not match it."
-                    )
-        pairs = {}
-        for subject in sorted(found):
-            if all(len(own) == 1 for own in found[subject].values()):
-                pairs[subject] = {name: own[0] for name, own in found[subject].items()}
-            elif not self.spec.max_pairs:
-                counts = " and ".join(f"{len(own)} {name}" for name, own in found[subject].items())
-                self.problems.append(
-                    f"The validation subject {subject} has {counts} scans, not one of each. "
-                    "Check the keys validation and subject."
-                )
-        if not self.spec.max_pairs:
-            return pairs
-        chosen = _spread(list(pairs), min(self.spec.max_pairs, len(found) // PEOPLE_PER_PAIR))
-        if found and not chosen:
-            logger.warning(
-                "Nobody is held out for validation: that takes %d people or more, and one of them "
-                "with exactly one scan in each domain.",
-                PEOPLE_PER_PAIR,
-            )
-        return {subject: pairs[subject] for subject in chosen}
-
-    def people(self, scans: dict[str, list[Scan]]) -> Iterator[dict[str, Scan]]:
-        """Each person's scans. Where nothing else ties them, the spec's own `subject` may."""
-        ties, taken = People(self.root, scans, trust_folders=True), set()
-
-        def partners(scan: Scan, domain: str, wanted: str) -> list[Any]:
-            subject = self._subject(scan) if "subject" in self.spec.model_fields_set else ""
-            by_subject = (
-                other for other in scans[wanted] if subject and self._subject(other) == subject
-            )
-            is_bids = bool(bids.split_name(scan.name))  # there, other sessions are no partners
-            return ties.partners(scan, domain, wanted) or ([] if is_bids else list(by_subject))
-
-        for domain, own in scans.items():
-            for scan in (scan for scan in own if id(scan) not in taken):
-                person = {domain: scan}
-                for other in (name for name in scans if name != domain):
-                    found = partners(scan, domain, other)
-                    if len(found) > 1 or any(id(each) in taken for each in found):
-                        self.problems.append(
-                            f"{self._name(scan)} and {self._name(found[-1])} make no clear pair: "
-                            "that person has several scans of one contrast. Keep one of each."
-                        )
-                    elif found:
-                        person[other] = found[0]
-                taken |= set(map(id, person.values()))
-                yield person
-
-    def source(self, scan: Scan) -> Source:
-        return Source.of(self._name(scan), scan)
-
-    def _subject(self, item: Scan | Unusable) -> str:
-        match = self.spec.subject.search(self._name(item))
-        return match[0] if match else ""
-
     def _other_case(self, pattern: str) -> str:
         """Windows and macOS take T1 for t1, so folders made there often differ by case alone."""
         first = pattern.partition("/")[0]
         names = [entry.name for entry in self.root.glob("*") if entry.name.lower() == first.lower()]
         return f", but there is {names[0]}: case matters" if names and first not in names else ""
 
-    def _name(self, item: Scan | Unusable) -> str:
-        return Path(os.path.relpath(item.path, self.root)).as_posix()
+
+def _lies_in(entry: Entry, paths: set[Path]) -> bool:
+    files = entry.found.files if isinstance(entry.found, Scan) else (entry.found.path,)
+    return not paths.isdisjoint([*files, *entry.found.path.parents])

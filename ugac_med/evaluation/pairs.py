@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ugac_med.data.registration import RegistrationError, align_rigidly, rigid_motion
 from ugac_med.errors import ScanError
-from ugac_med.io.contrast import shows_outline_best
+from ugac_med.exams.contrast import shows_outline_best
 from ugac_med.transforms.magnitude import as_magnitude
 from ugac_med.volume import Volume
 

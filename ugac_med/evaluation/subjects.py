@@ -1,27 +1,22 @@
-"""Which scans belong to one person."""
+"""The exams that have a real scan to compare a translation with."""
 
 import logging
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from ugac_med import shipped
-from ugac_med.data.sources import Source, find_sources
+from ugac_med.data.sources import Source, SpecSearch, source_of
 from ugac_med.data.spec import DataSpec, read_spec
 from ugac_med.errors import UserError
-from ugac_med.io import bids
-from ugac_med.io.contrast import choose, concern, modality_of
-from ugac_med.io.discovery import SCAN_EXTENSION, find_scans_among
+from ugac_med.exams import Entry, Exam, find_exams
+from ugac_med.io.discovery import SCAN_EXTENSION
 from ugac_med.io.scan import Scan
-from ugac_med.io.walk import absolute
 
 logger = logging.getLogger(__name__)
 
-ANNOTATIONS = {"mask": "mask|lesions?|seg", "labels": "labels?|d?seg"}  # with words in their names
-
-Scans = Mapping[str, list[Source]]  # by domain
+ANNOTATIONS = ("mask", "labels")  # lesion masks and label maps, in folders of these names
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ class Subject:
 
     Attributes:
         others: the further inputs, for a direction such as t1+t2_to_flair.
-        annotations: by the keys of ANNOTATIONS.
+        annotations: by the names in ANNOTATIONS.
     """
 
     name: str
@@ -41,116 +36,120 @@ class Subject:
 
     @property
     def person(self) -> str:
-        match = re.match(r"(.*/)?sub-[a-zA-Z0-9+]+(?=_(ses|run|acq)-)", self.name)
-        return match[0] if match else self.name
+        return self.source.person or self.name
 
 
 def find_subjects(
-    pairs: Path, source: str, target: str, dataset_dir: Path | None = None
+    pairs: Path,
+    source: str,
+    target: str,
+    dataset_dir: Path | None = None,
+    table: Path | None = None,
 ) -> tuple[list[Subject], list[str]]:
-    """Those with one scan in each domain, and sentences about whom that leaves out.
+    """Those with a real scan for each input and the target, and sentences about who is left out.
 
-    `pairs` is a folder with a subfolder for each domain, a BIDS tree, or a data spec, whose root
-    `dataset_dir` replaces. `source` joins several inputs with +.
+    `pairs` is a folder in any layout, or a data spec, whose root `dataset_dir` replaces.
+    `source` joins several inputs with +.
     """
-    domains, left_out = [*source.split("+"), target], list[str]()
-    root, pairs = pairs, shipped.find(pairs)
-    if not pairs.is_dir():
-        spec = _read_spec(pairs, domains, dataset_dir)
-        root, groups = spec.root, _of_spec(spec, domains, left_out)
-        way_out = "Check its patterns, and that subject picks the same text from the names."
-    elif dataset_dir:
-        raise UserError("--dataset_dir replaces the root of a data spec, but PAIRS is a folder.")
-    elif not (pairs / domains[0]).is_dir() and any(pairs.glob("sub-*/")):
-        groups = _of_bids_tree(pairs, domains, left_out)
-        way_out = f"A session needs a scan each of {', '.join(map(bids.suffix_of, domains))}."
+    sources, pairs = source.split("+"), shipped.find(pairs)
+    domains = list(dict.fromkeys([*sources, target]))
+    if pairs.is_dir():
+        if dataset_dir:
+            raise UserError(
+                "--dataset_dir replaces the root of a data spec, but PAIRS is a folder."
+            )
+        index = find_exams(pairs, contrasts=domains, table=table)
+        exams, masks = index.exams, index.entries
+        left_out = [f"{e.name}: {e.reason}" for e in index.entries if _is_lost(e, domains)]
+        way_out = "ugac-med inspect shows whose scans are whose."
     else:
-        groups = _of_folders(pairs, domains, left_out)
-        way_out = f"Give one person's scans the same name in {'/ and '.join(domains)}/."
+        if table:
+            raise UserError("--table is for a folder, but PAIRS is a data spec.")
+        spec = _read_spec(pairs, domains, dataset_dir)
+        exams, left_out = _of_spec(spec)
+        has_masks = [kind for kind in ANNOTATIONS if (spec.root / kind).is_dir()]
+        masks = find_exams(spec.root, people=has_masks).entries if has_masks else []
+        way_out = "Check its patterns, and that subject picks the same text from the names."
     subjects = []
-    for name, scans in sorted(groups.items()):
-        if _is_whole(scans):
-            first, *others, last = (scans[domain][0] for domain in domains)
-            subjects.append(Subject(name, first, last, tuple(others)))
+    for exam in sorted(exams, key=lambda exam: exam.name):
+        # No scan serves twice, and the truth is the best of its contrast.
+        picks = [pick for pick in exam.pick([target, *sources]) if pick]
+        if len(picks) > len(sources) and picks[0].contrast == target:
+            for entry in picks:
+                for finding in entry.findings:
+                    logger.warning("Using %s. %s", entry.name, finding)
+            truth, first, *others = map(source_of, picks)
+            subjects.append(Subject(exam.name, first, truth, tuple(others)))
         else:
-            counts = " and ".join(f"{len(scans[domain])} {domain}" for domain in domains)
-            left_out.append(f"{name} has {counts} scans, not one of each.")
+            counts = " and ".join(f"{len(exam.scans(domain))} {domain}" for domain in domains)
+            left_out.append(f"{exam.name} has {counts} scans, too few for {source}_to_{target}.")
     if not subjects:
         raise UserError(
             " ".join([f"There is no pair of scans in {pairs}.", *left_out[:1], way_out])
         )
-    for kind in ANNOTATIONS.keys() - set(domains):
-        if (root / kind).is_dir():
-            subjects = _annotated(subjects, root, kind, domains, left_out)
-    return subjects, left_out
+    return _annotated(subjects, masks, left_out), left_out
 
 
-def _of_folders(root: Path, domains: list[str], left_out: list[str]) -> dict[str, Scans]:
-    for domain in domains:
-        if not (root / domain).is_dir():
-            raise UserError(f"There is no folder {root / domain}. {_expected(domains)}")
-    scans = {domain: _found(root, [root / domain], domain, left_out) for domain in domains}
-    return _grouped(scans, _name_in_folder)
+def _is_lost(entry: Entry, domains: Sequence[str]) -> bool:
+    return entry.flaw in ("broken", "unclear", "synthetic") and entry.contrast in (None, *domains)
 
 
-def _of_bids_tree(root: Path, domains: list[str], left_out: list[str]) -> dict[str, Scans]:
-    """By session or, where a session has several of a contrast, by all the entities."""
-
-    def entities(scan: str) -> str:
-        return PurePosixPath(scan).name.rpartition("_")[0]
-
-    def session(scan: str) -> str:
-        return "_".join(PurePosixPath(scan).parts[:-2])
-
-    folders = [*root.glob("sub-*/anat/"), *root.glob("sub-*/ses-*/anat/")]
-    scans = {}
-    for domain in domains:
-        pattern = f"sub-*_{bids.suffix_of(domain)}.nii*"
-        files = [file for folder in folders for file in folder.glob(pattern)]
-        scans[domain] = _found(root, files, domain, left_out)
-    groups: dict[str, Scans] = {}
-    for name, group in _grouped(scans, session).items():
-        runs = _grouped(group, entities)
-        groups |= (
-            runs if not _is_whole(group) and any(map(_is_whole, runs.values())) else {name: group}
-        )
-    people = {name.partition("_")[0] for name in groups}
-    absent = {folder.name for folder in root.glob("sub-*/")} - people
-    return groups | {name: {domain: [] for domain in domains} for name in absent}
-
-
-def _of_spec(spec: DataSpec, domains: list[str], left_out: list[str]) -> dict[str, Scans]:
+def _of_spec(spec: DataSpec) -> tuple[list[Exam], list[str]]:
     """The pairs that it holds out of training or, with no validation, all that it has."""
-
-    def name_of(scan: str) -> str:
-        if match := spec.subject.search(scan):
-            return SCAN_EXTENSION.sub("", match[0])
-        left_out.append(f"{scan}: the pattern in subject does not match it.")
-        return ""
-
-    def changed(change: Callable[..., dict[str, object]], **more: object) -> DataSpec:
-        own = {name: each.model_copy(update=change(each)) for name, each in spec.domains.items()}
-        return spec.model_copy(update={"domains": own, **more})
-
+    has_validation = any(domain.validation for domain in spec.domains.values())
     # Beside held-out pairs, the training scans are of no interest and need not even be here.
-    # A limit on each domain's scans would tear pairs apart.
-    everyone = changed(
-        lambda own: {"include": own.validation or own.include, "validation": [], "max_scans": None},
-        max_pairs=None,
-    )
-    found = find_sources(everyone)
-    left_out += found.problems
-    groups = _grouped({domain: found.training[domain] for domain in domains}, name_of)
+    keys = ["validation"] if has_validation else ["pairs", "include"]
+    finder = SpecSearch(spec, keys)
+    scans = {
+        name: list({e.found: e for key in keys for e in finder.scans(name, key)}.values())
+        for name in spec.domains
+    }
+    exams = finder.exams(scans, by_file_name=True)
     if spec.max_pairs:
-        held_out = find_sources(changed(lambda _: {"include": []})).validation[domains[0]]
-        names = {name_of(scan.name) for scan in held_out}
-        if trained := [name for name in groups if name not in names and _is_whole(groups[name])]:
-            left_out.append(
-                f"{', '.join(sorted(trained))}: by max_pairs, the spec keeps them for training. "
-                f"For a model that never saw them, give {spec.root} itself as PAIRS."
-            )
-        groups = {name: scans for name, scans in groups.items() if name not in trained}
-    return groups
+        held_out = {entry.found for exam in finder.held_out() for entry in exam.entries}
+        trained = [exam for exam in exams if held_out.isdisjoint(e.found for e in exam.entries)]
+        exams = [exam for exam in exams if exam not in trained]
+        finder.problems += [
+            f"{', '.join(sorted(exam.name for exam in trained))}: by max_pairs, the spec keeps "
+            f"them for training. For a model that never saw them, give {spec.root} itself as PAIRS."
+        ] * bool(trained)
+    # An exam goes by its subject, unless that has several.
+    names = [SCAN_EXTENSION.sub("", finder.subject(exam.labelled[0])) for exam in exams]
+    counts = Counter(names)
+    exams = [
+        Exam(name, "", tuple(replace(entry, person=name, visit="") for entry in exam.labelled))
+        if name and counts[name] == 1 and exam.layout not in ("bids", "dicom")
+        else exam
+        for exam, name in zip(exams, names, strict=True)
+    ]
+    return exams, list(dict.fromkeys(finder.problems))
+
+
+def _annotated(subjects: list[Subject], entries: list[Entry], left_out: list[str]) -> list[Subject]:
+    found: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    for entry in entries:
+        folder = entry.name.partition("/")[0]
+        kind = "mask" if entry.layout == "brats" and entry.flaw == "mask" else folder
+        if kind in ANNOTATIONS and isinstance(entry.found, Scan):
+            found[entry.exam_name, kind].append(entry)
+    names = {subject.name for subject in subjects}
+    left_out += [
+        f"{entry.name}: " + (f"{name} has several." if name in names else "no pair has its name.")
+        for (name, _), own in found.items()
+        for entry in own
+        if len(own) > 1 or (name not in names and entry.layout != "brats")
+    ]
+    return [
+        replace(
+            subject,
+            annotations={
+                kind: source_of(own[0])
+                for kind in ANNOTATIONS
+                if len(own := found[subject.name, kind]) == 1
+            },
+        )
+        for subject in subjects
+    ]
 
 
 def _read_spec(path: Path, domains: list[str], dataset_dir: Path | None) -> DataSpec:
@@ -170,69 +169,4 @@ def _read_spec(path: Path, domains: list[str], dataset_dir: Path | None) -> Data
 
 
 def _expected(domains: list[str]) -> str:
-    return f"Give a folder that holds {'/ and '.join(domains)}/, a BIDS tree, or a data spec."
-
-
-def _found(root: Path, paths: Iterable[Path], domain: str, left_out: list[str]) -> list[Source]:
-    scans = []
-    for item in find_scans_among(paths, modality=modality_of(domain)):
-        name, choice = item.path.relative_to(absolute(root)).as_posix(), choose(item, domain)
-        if not choice.use:
-            left_out.append(f"{name}: {choice.reason}")
-        elif isinstance(item, Scan):
-            if doubt := concern(choice):
-                logger.warning("Using %s as %s. %s", name, domain, doubt)
-            scans.append(Source.of(name, item))
-        else:
-            left_out.append(f"{name}: {item.reason}")
-    return scans
-
-
-def _annotated(
-    subjects: list[Subject], root: Path, kind: str, domains: list[str], left_out: list[str]
-) -> list[Subject]:
-    words = "|".join([ANNOTATIONS[kind], *(f"{re.escape(domain)}w?" for domain in domains)])
-    found = _grouped(
-        {kind: _found(root, [root / kind], kind, left_out)},
-        lambda scan: _name_in_folder(scan, words),
-    )
-    names = {subject.name for subject in subjects}
-    own = {name: group[kind][0] for name, group in found.items() if _is_whole(group)}
-    left_out += [
-        f"{scan.name}: " + (f"{name} has several." if name in names else "no pair has its name.")
-        for name, group in found.items()
-        for scan in group[kind]
-        if name not in names or name not in own
-    ]
-    return [
-        replace(each, annotations={**each.annotations, kind: own[each.name]})
-        if each.name in own
-        else each
-        for each in subjects
-    ]
-
-
-def _name_in_folder(scan: str, words: str = "") -> str:
-    """The path below the domain's folder, less the contrast. A DICOM series goes by its folder.
-
-    >>> _name_in_folder("t1/site/sub-01_T1w.nii.gz"), _name_in_folder("t2/anna/T2/0001.dcm")
-    ('site/sub-01', 'anna')
-    """
-    domain, _, path = scan.partition("/")
-    stem = SCAN_EXTENSION.sub("", path)
-    stem = str(PurePosixPath(path).parent) if stem == path else stem
-    contrast = rf"(?:^|[-_./ ])(?:{words or re.escape(domain) + 'w?'})(?![a-z0-9])"
-    return re.sub(contrast, "", stem, flags=re.IGNORECASE).strip("-_./ ") or "unnamed"
-
-
-def _grouped(scans: Scans, name_of: Callable[[str], str]) -> dict[str, Scans]:
-    groups: dict[str, Scans] = defaultdict(lambda: {domain: [] for domain in scans})
-    for domain, found in scans.items():
-        for scan in found:
-            if name := name_of(scan.name):
-                groups[name][domain].append(scan)
-    return dict(groups)
-
-
-def _is_whole(scans: Scans) -> bool:
-    return all(len(found) == 1 for found in scans.values())
+    return f"Give a folder with scans of {' and '.join(domains)}, or a data spec."

@@ -4,12 +4,12 @@ import json
 import math
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ugac_med.io.contrast_terms import NO_AGENT_VALUES
 from ugac_med.io.json_file import read_json
-from ugac_med.io.scan import Acquisition
+from ugac_med.io.scan import Acquisition, names_a_dose, records_an_agent
 
 DESCRIPTION_FILE = "dataset_description.json"
 SUFFIX_OF_DOMAIN = {"t1": "T1w", "t2": "T2w", "pd": "PDw", "flair": "FLAIR", "t2star": "T2starw"}
@@ -26,7 +26,9 @@ def is_side_folder(folder: Path, root: Path) -> bool:
     """Whether it holds the same scans in another form, for a dataset at or under `root`."""
     side = folder.parent if folder.parent.name == "derivatives" else folder
     is_named_so = side != folder or folder.name in ("sourcedata", "code")
-    return is_named_so and side.parent.is_relative_to(root) and is_dataset(side.parent)
+    if not (is_named_so and side.parent.is_relative_to(root)):
+        return False
+    return is_dataset(side.parent) or any(side.parent.glob("sub-*/"))
 
 
 def split_name(stem: str) -> tuple[dict[str, str], str] | None:
@@ -53,20 +55,18 @@ def label(text: str) -> str:
 
 
 def read_acquisition(folder: Path, stem: str) -> Acquisition:
-    """What a file's name and its JSON file (from BIDS or dcm2niix) say about it."""
-    sidecars = (folder / f"{stem}.{suffix}" for suffix in ("json", "JSON"))
-    sidecar = next(filter(os.path.isfile, sidecars), None)
-    fields = read_json(sidecar) if sidecar else {}
+    """What a file's name and its JSON files (from BIDS or dcm2niix) say about it."""
+    sidecars = {path: read_json(path) for path in _sidecars(folder, stem)}
+    fields = {key: value for own in sidecars.values() for key, value in own.items()}
     entities, _ = split_name(stem) or ({}, "")
 
     def text(key: str) -> str:
-        return str(fields.get(key) or "").strip()
+        return "" if fields.get(key) is None else str(fields[key]).strip()
 
     # dcm2niix splits Dixon's IN_PHASE into two terms, which would read as a phase image.
     terms = re.sub(r"\b(IN|OUT|OPP|OF)\W+PHASE", r"\1_PHASE", text("ImageType").upper())
     image_type = tuple(re.findall(r"\w+", terms))
     stated = [part for part in COMPONENT_OF_PART.values() if part.upper() in image_type]
-    agents = (entities.get("ce", ""), text("ContrastBolusIngredient"), text("ContrastBolusAgent"))
     echo, repetition, inversion = _milliseconds(fields)
     return Acquisition(
         modality=text("Modality").upper(),
@@ -78,14 +78,39 @@ def read_acquisition(folder: Path, stem: str) -> Acquisition:
         sequence=frozenset(re.findall("[A-Z]+", text("ScanningSequence").upper())),
         sequence_name=text("SequenceName") or text("PulseSequenceName"),
         image_type=image_type,
+        scan_options=tuple(re.findall("[A-Z]+", text("ScanOptions").upper())),
         component=COMPONENT_OF_PART.get(entities.get("part", ""), (*stated, "magnitude")[0]),
-        contrast_agent=any(agent.upper() not in NO_AGENT_VALUES for agent in agents),
+        contrast_agent=names_a_dose(entities.get("ce", "")) or records_an_agent(text),
         description=text("SeriesDescription") or text("ProtocolName"),
         protocol=text("ProtocolName"),
+        series_number=text("SeriesNumber"),
         file_name=stem,
         in_bids_folder=bool(entities) and folder.name in DATATYPES,
-        has_damaged_sidecar=bool(sidecar and not fields and not _holds_no_fields(sidecar)),
+        has_damaged_sidecar=not all(own or _holds_no_fields(at) for at, own in sidecars.items()),
     )
+
+
+def _sidecars(folder: Path, stem: str) -> list[Path]:
+    """Its own JSON file last, after those that it inherits from, by the principle of BIDS."""
+    own = list(filter(os.path.isfile, (folder / f"{stem}.{end}" for end in ("json", "JSON"))))
+    if not split_name(stem):
+        return own[:1]
+    *entities, suffix = stem.split("_")
+    levels = [folder, *folder.parents][:4]  # the datatype, the session, the subject, the dataset
+    top = next((n + 1 for n, level in enumerate(levels) if level.name == entities[0]), 0)
+    inherited = [
+        level / f"{'_'.join(words)}.json"
+        for level in levels[top::-1]
+        for words in json_names(level)
+        if words[-1] == suffix and set(words[:-1]) < set(entities)
+    ]
+    return inherited + own[:1]
+
+
+@lru_cache(maxsize=8)  # else the top of a dataset would be listed once for each scan
+def json_names(folder: Path) -> list[list[str]]:
+    """The words of each JSON file's name, the fewest first. A new search clears the cache."""
+    return sorted((path.stem.split("_") for path in folder.glob("*.json")), key=len)
 
 
 def _holds_no_fields(sidecar: Path) -> bool:

@@ -3,15 +3,15 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ugac_med.errors import ScanError, UserError
-from ugac_med.io import other_formats, packed
+from ugac_med.io import bids, other_formats, packed
 from ugac_med.io.dicom.search import find_series
 from ugac_med.io.nifti_scan import NIFTI_EXTENSION, find_nifti_scan, stem_and_kind
-from ugac_med.io.scan import Acquisition, Scan, Unusable
+from ugac_med.io.scan import Acquisition, Found, Unusable
 from ugac_med.io.walk import absolute, walk
 
 SCAN_EXTENSION = re.compile(  # of every format in which one file is one scan
@@ -21,34 +21,36 @@ SCAN_EXTENSION = re.compile(  # of every format in which one file is one scan
 ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".7z", ".rar", ".bz2", ".xz", ".zst")
 OTHER_FORMATS = (".nhdr", ".mhd", ".mnc", ".par", ".head", ".mif")
 UNREAD_IN_ZIP = "Only DICOM is read in a zip archive. For its other scans or archives, unpack it."
+NO_SCAN = "It is neither DICOM nor named like a scan's file."
 OTHER_HALF = {"hdr": "img", "img": "hdr"}
 
 
-def find_scans(root: Path, *, modality: str = "MR") -> list[Scan | Unusable]:
+def find_scans(root: Path, *, modality: str = "MR") -> list[Found]:
     """Every scan in a file, or under a folder, in the order of their paths, which are absolute.
 
     Earlier outputs are skipped, unless `root` itself is one. `modality` is that of DICOM to use.
     """
     if not os.path.lexists(root):
         raise UserError(f"There is no file or folder {root}. Check the path.")
-    if not root.is_file():
-        return find_scans_among([root], modality=modality)
-    return _find([root], modality, allow_output=True) or [
-        Unusable(absolute(root), "skipped", "It is neither DICOM nor named like a scan's file.")
-    ]
+    return find_scans_among([root], modality=modality, allow_output=root.is_file())
 
 
-def find_scans_among(files: Iterable[Path], *, modality: str = "MR") -> list[Scan | Unusable]:
+def find_scans_among(
+    roots: Sequence[Path],
+    *,
+    modality: str = "MR",
+    allow_output: bool = False,
+    leave_out: Path | None = None,
+) -> list[Found]:
     """As `find_scans`, for several files or folders. A series may be spread over them."""
-    return _find(files, modality, allow_output=False)
-
-
-def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[Scan | Unusable]:
-    found: list[Scan | Unusable] = []
+    bids.json_names.cache_clear()
+    found: list[Found] = []
     volumes: dict[tuple[Path, ...], None] = {}
     others, archives = [], []
     halves = _Halves()
-    for entry in dict.fromkeys(entry for root in roots for entry in walk(absolute(root))):
+    for entry in dict.fromkeys(
+        entry for root in roots for entry in walk(absolute(root), leave_out)
+    ):
         if isinstance(entry, Unusable):
             # Its name may still show that nobody wants it, as with data that git-annex left out.
             stem, kind = stem_and_kind(entry.path)
@@ -72,6 +74,8 @@ def _find(roots: Iterable[Path], modality: str, *, allow_output: bool) -> list[S
     found += series
     found += filter(None, (_explain_stranger(p) for p in strangers if packed.on_disk(p) == p))
     found += _explain_archives(archives, others, strangers)
+    if not found and len(roots) == 1 and roots[0].is_file():
+        return [Unusable(absolute(roots[0]), "skipped", NO_SCAN)]
     return sorted(found, key=lambda item: item.path.parts)
 
 

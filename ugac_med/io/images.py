@@ -12,10 +12,10 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from ugac_med.errors import ScanError, UserError
+from ugac_med.exams import find_exams
+from ugac_med.exams.entry import USED_ANYWAY
 from ugac_med.findings import Kind
 from ugac_med.io.checks import checked_volume
-from ugac_med.io.contrast import choose, modality_of
-from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import from_image
 from ugac_med.io.other_formats import from_itk
 from ugac_med.io.scan import Scan, Unusable
@@ -70,28 +70,30 @@ def _from_path(given: str | os.PathLike[str], domain: str | None) -> Volume:
     if given == "":  # it would stand for the working folder
         raise UserError("The path of the scan is empty.")
     path = Path(os.path.expanduser(given))  # noqa: PTH111 - Path's raises on an unknown user
-    found = find_scans(path, modality=modality_of(domain or ""))
+    found = find_exams(path, contrasts=[domain] if domain else [], allow_output=True).entries
     if not found:
         raise ScanError(f"There is no scan in {path}.")
     # A broken scan counts, so that another is never taken in its place.
-    scans = [item for item in found if isinstance(item, Scan) or item.status == "failed"] or found
+    scans = [e for e in found if isinstance(e.found, Scan) or e.found.status == "failed"] or found
     if domain and len(scans) > 1:
-        scans = [scan for scan in scans if choose(scan, domain).use]
+        scans = [entry for entry in scans if not entry.choice_as(domain).refusal]
     if not scans:
         raise ScanError(f"None of the scans in {path} is {domain}. See why with ugac-med inspect.")
-    scan = scans[0]
+    scan = scans[0].found
     if isinstance(scan, Unusable) and (len(scans) == 1 or scan.status == "skipped"):
         raise ScanError(scan.reason)
     if isinstance(scan, Unusable) or len(scans) > 1:
-        names = ", ".join(item.name or item.path.name for item in scans[:NAMES_SHOWN])
+        names = ", ".join(e.found.name or e.found.path.name for e in scans[:NAMES_SHOWN])
         raise ScanError(
             f"{path} holds {len(scans)} scans, not one: {names}{', …' * (len(scans) > NAMES_SHOWN)}"
             ". Give the file or folder of one, or translate them all with ugac-med translate."
         )
     volume = scan.read()
-    choice = choose(scan, domain) if domain else None
-    doubt = choice and (choice.reason or choice.warning)
-    return replace(volume, warnings=(doubt, *volume.warnings)) if doubt else volume
+    if not domain:
+        return volume
+    choice = scans[0].choice_as(domain)
+    doubts = (USED_ANYWAY(why=choice.refusal),) if choice.refusal else choice.findings
+    return replace(volume, warnings=(*doubts, *volume.warnings))
 
 
 def _from_meta_tensor(image: Any) -> Volume:

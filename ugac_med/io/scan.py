@@ -1,6 +1,7 @@
 """What a search of a folder finds: scans, and inputs that cannot be used."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,6 +13,27 @@ from ugac_med.volume import Volume
 # Our outputs carry this in their headers, so that they are known wherever they are moved.
 OUTPUT_MARK = "ugac-med"
 EARLIER_OUTPUT = f"It is an earlier output of {OUTPUT_MARK}."
+
+AGENT_FIELDS = (  # in DICOM and in JSON files alike
+    *("ContrastBolusAgent", "ContrastBolusIngredient"),
+    *("ContrastBolusVolume", "ContrastBolusTotalDose"),
+)
+AGENT_GIVEN_FIELD = "ContrastBolusAgentAdministered"
+NO_AGENT_VALUES = ("", "NO", "NONE", "N/A", "NA", "N", "PRE", "NATIVE", "FALSE")
+
+
+def records_an_agent(text_of: Callable[[str], str]) -> bool:
+    """A scanner may name the exam's agent in every series, and say apart whether it was given."""
+    given = text_of(AGENT_GIVEN_FIELD)
+    return any(map(names_a_dose, [given] if given else map(text_of, AGENT_FIELDS)))
+
+
+def names_a_dose(value: str) -> bool:
+    """
+    >>> names_a_dose("Gadovist"), names_a_dose("7.5"), names_a_dose("0.0"), names_a_dose("none")
+    (True, True, False, False)
+    """
+    return value.strip("0.").upper() not in NO_AGENT_VALUES
 
 
 class DamagedFileError(ScanError):
@@ -49,11 +71,13 @@ class Acquisition:
     sequence: frozenset[str] = frozenset()  # DICOM's terms: SE, IR, GR, EP
     sequence_name: str = ""
     image_type: tuple[str, ...] = ()
+    scan_options: tuple[str, ...] = ()  # FS is fat saturation
     component: str = "magnitude"  # or phase, real, imaginary
     stated_contrast: str = ""  # enhanced DICOM's AcquisitionContrast
     contrast_agent: bool = False
     description: str = ""
     protocol: str = ""
+    series_number: str = ""  # as a sidecar gives it
     file_name: str = ""  # without its extension; none for DICOM
     in_bids_folder: bool = False
     has_damaged_sidecar: bool = False
@@ -98,6 +122,10 @@ class Unusable:
     related: Path | None = None
     file_count: int | None = None  # of a DICOM series
 
+    @property
+    def is_synthetic(self) -> bool:
+        return self.reason == EARLIER_OUTPUT
+
     @classmethod
     def because(
         cls, error: ScanError, path: Path, name: str, acquisition: Acquisition
@@ -111,3 +139,6 @@ class Unusable:
     @classmethod
     def unreadable(cls, path: Path, error: OSError) -> "Unusable":
         return cls(path, "failed", f"It cannot be read: {error.strerror}.")
+
+
+Found = Scan | Unusable

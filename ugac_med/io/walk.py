@@ -4,16 +4,16 @@ import errno
 import os
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
+from ugac_med.errors import UserError
 from ugac_med.io import bids
 from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.io.scan import Unusable
 
-# These hold second copies of scans (git-annex), or files that are named like scans and are none.
-IGNORED_NAMES = {".git", "__MACOSX"}
-APPLE_DOUBLE_PREFIX = "._"
 BIDS_SIDE_FOLDER = "It is no part of the BIDS dataset's raw data. To use it, give it as the input."
 
 
@@ -22,20 +22,28 @@ def absolute(path: Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100
 
 
-def walk(root: Path) -> Iterator[Path | Unusable]:
-    """The regular files under `root`, in a fixed order. Each folder is entered once."""
+def walk(root: Path, leave_out: Path | None = None) -> Iterator[Path | Unusable]:
+    """The regular files under `root`, in a fixed order. Each folder is entered once.
+
+    `leave_out` is the resolved path of a folder not to enter.
+    """
     entered: set[Path] = set()  # not inodes: some network drives give every folder the same one
-    pending = deque([root])
+    pending, is_listed = deque([root]), _bidsignore(root)
     while pending:
         path = pending.popleft()
         try:
             status = path.stat()
-            if stat.S_ISREG(status.st_mode):
+            if path != root and is_listed(path):
+                if stat.S_ISDIR(status.st_mode) or ".nii" in path.suffixes:
+                    yield Unusable(path, "skipped", "The dataset's .bidsignore lists it.")
+            elif stat.S_ISREG(status.st_mode):
                 yield path
             elif not stat.S_ISDIR(status.st_mode):
                 yield Unusable(path, "skipped", "It is a pipe, socket or device, not a file.")
             elif (real := path.resolve()) in entered:
                 yield Unusable(path, "skipped", "It links to a folder that is already searched.")
+            elif path != root and real == leave_out:
+                continue
             elif path != root and bids.is_side_folder(path, root):
                 yield Unusable(path, "skipped", BIDS_SIDE_FOLDER)
             else:
@@ -54,11 +62,21 @@ def _queue_entries(folder: Path, pending: deque[Path]) -> None:
 
 
 def is_ignored(name: str) -> bool:
-    return (
-        name in IGNORED_NAMES
-        or name.startswith(APPLE_DOUBLE_PREFIX)
-        or name.endswith(PARTIAL_SUFFIX)
-    )
+    """Hidden files are second copies (git-annex), or are named like scans and are none (macOS)."""
+    return name.startswith(".") or name == "__MACOSX" or name.endswith(PARTIAL_SUFFIX)
+
+
+def _bidsignore(root: Path) -> Callable[[Path], bool]:
+    """Whether the dataset's .bidsignore lists a path. `root` may be one subject's folder."""
+    dataset = root.parent if root.name.startswith("sub-") and not bids.is_dataset(root) else root
+    try:
+        lines = (dataset / ".bidsignore").read_text("utf-8-sig", "replace").splitlines()
+        patterns = GitIgnoreSpec.from_lines(lines)
+    except OSError:
+        return lambda _: False
+    except ValueError as error:
+        raise UserError(f"{dataset / '.bidsignore'} cannot be used: {error}.") from error
+    return lambda path: patterns.match_file(f"{path.relative_to(dataset)}{'/' * path.is_dir()}")
 
 
 def _explain(path: Path, error: OSError) -> Unusable:

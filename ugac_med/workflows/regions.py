@@ -19,8 +19,7 @@ from ugac_med.errors import ScanError, UserError, writing_to
 from ugac_med.io import bids
 from ugac_med.io.atomic import atomic_path
 from ugac_med.io.discovery import find_scans
-from ugac_med.io.people import Found
-from ugac_med.io.scan import Unusable
+from ugac_med.io.scan import Found, Unusable
 from ugac_med.text import csv_cell
 from ugac_med.volume import Volume
 

@@ -1,22 +1,21 @@
 """What classic and enhanced headers, in each vendor's way, say about how a frame was made."""
 
+from functools import lru_cache
+
 from pydicom import Dataset
 
-from ugac_med.io.contrast_terms import NO_AGENT_VALUES
 from ugac_med.io.dicom.values import PrivateNumber, Values, number, text, texts
-from ugac_med.io.scan import Acquisition, Origin
+from ugac_med.io.scan import AGENT_FIELDS, AGENT_GIVEN_FIELD, Acquisition, Origin, records_an_agent
 
 PATIENT_KEYWORDS = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex")
 SERIES_KEYWORDS = ("StudyInstanceUID", "StudyDate", "SeriesInstanceUID")
-AGENT_KEYWORDS = ("ContrastBolusAgent", "ContrastBolusIngredient")
 ACQUISITION_KEYWORDS = (
     *PATIENT_KEYWORDS,
     *SERIES_KEYWORDS,
     *("SeriesDescription", "ProtocolName", "ImageType", "FrameType", "ComplexImageComponent"),
     *("EchoTime", "EffectiveEchoTime", "RepetitionTime", "InversionTime", "InversionTimes"),
     *("FlipAngle", "DiffusionBValue", "AcquisitionContrast"),
-    *AGENT_KEYWORDS,
-    "ContrastBolusAgentSequence",
+    *(*AGENT_FIELDS, AGENT_GIVEN_FIELD, "ContrastBolusAgentSequence", "ScanOptions"),
     *("ScanningSequence", "EchoPulseSequence", "EchoPlanarPulseSequence", "InversionRecovery"),
     *("SequenceName", "PulseSequenceName"),
 )
@@ -31,12 +30,14 @@ COMPONENT_OF_TERM = {
 }
 SEQUENCE_OF_ECHO = {"SPIN": ("SE",), "GRADIENT": ("GR",), "BOTH": ("SE", "GR")}
 
+_shared = lru_cache(maxsize=64)(Acquisition)  # one for all the slices of a series
+
 
 def read_acquisition(values: Values, header: Dataset) -> Acquisition:
     """`values` are those of one frame, and `header` is that of its file."""
     terms = texts(values, "FrameType") or texts(values, "ImageType")
     image_type = tuple(term.upper() for term in terms)
-    return Acquisition(
+    return _shared(
         modality=text(values, "Modality").upper(),
         echo_time=_positive(values, "EffectiveEchoTime", "EchoTime"),
         repetition_time=_positive(values, "RepetitionTime"),
@@ -46,10 +47,10 @@ def read_acquisition(values: Values, header: Dataset) -> Acquisition:
         sequence=_sequence(values),
         sequence_name=text(values, "SequenceName") or text(values, "PulseSequenceName"),
         image_type=image_type,
+        scan_options=texts(values, "ScanOptions"),
         component=_component(values, image_type, header),
         stated_contrast=text(values, "AcquisitionContrast"),
-        contrast_agent=bool(values.get("ContrastBolusAgentSequence"))
-        or any(text(values, keyword).upper() not in NO_AGENT_VALUES for keyword in AGENT_KEYWORDS),
+        contrast_agent=_has_agent(values),
         protocol=text(values, "ProtocolName"),
         description=text(values, "SeriesDescription") or text(values, "ProtocolName"),
         origin=Origin(
@@ -57,6 +58,20 @@ def read_acquisition(values: Values, header: Dataset) -> Acquisition:
             *(text(values, keyword) for keyword in SERIES_KEYWORDS),
         ),
     )
+
+
+def _has_agent(values: Values) -> bool:
+    """An enhanced file lists the exam's agents, and says in its frames' groups which were given."""
+    given = [
+        usage.get(AGENT_GIVEN_FIELD)
+        for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+        for first in (values.get(groups) or ())[:1]
+        for usage in first.get("ContrastBolusUsageSequence") or ()
+    ]
+    if given:
+        return "YES" in given
+    is_listed = values.get("ContrastBolusAgentSequence") and not text(values, AGENT_GIVEN_FIELD)
+    return bool(is_listed) or records_an_agent(lambda field: text(values, field))
 
 
 def _positive(values: Values, *keywords: str) -> float | None:

@@ -5,12 +5,20 @@ import pytest
 from tests.dicom_builders import dual_echo, pixels, save, save_nifti, series
 from ugac_med.data.sources import find_sources
 from ugac_med.data.spec import DataSpec
-from ugac_med.io.contrast import choose
-from ugac_med.io.discovery import find_scans
+from ugac_med.exams import find_exams
 
 
-def taken_as(scan):
-    return [domain for domain in ("t1", "t2") if choose(scan, domain).use]
+def entries(folder):
+    return find_exams(folder).entries
+
+
+def taken_as(entry):
+    return [domain for domain in ("t1", "t2") if not entry.choice_as(domain).refusal]
+
+
+def said_of(entry, domain):
+    refusal, findings = entry.choice_as(domain)
+    return refusal or " ".join(findings)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +48,7 @@ def test_protocols(sequence, echo, repetition, inversion, description, domains, 
     times = {"EchoTime": echo, "RepetitionTime": repetition, "InversionTime": inversion}
     slices = series(pixels(3), ScanningSequence=sequence, SeriesDescription=description, **times)
     save(slices, tmp_path)
-    assert taken_as(*find_scans(tmp_path)) == domains
+    assert taken_as(*entries(tmp_path)) == domains
 
 
 @pytest.mark.parametrize(
@@ -58,7 +66,7 @@ def test_protocols(sequence, echo, repetition, inversion, description, domains, 
 def test_nifti_names_and_json(name, fields, domains, tmp_path):
     save_nifti(tmp_path / f"{name}.nii")
     (tmp_path / f"{name}.json").write_text(json.dumps(fields))
-    assert taken_as(*find_scans(tmp_path)) == domains
+    assert taken_as(*entries(tmp_path)) == domains
 
 
 @pytest.mark.parametrize("repetition", [4000, None])
@@ -67,18 +75,16 @@ def test_of_two_echoes_the_long_one_is_t2(repetition, tmp_path):
     for one in slices:
         one.RepetitionTime, one.SeriesDescription = repetition, "t2_tse"
     save(slices, tmp_path)
-    assert [choose(scan, "t2").use for scan in find_scans(tmp_path)] == [False, True]
+    assert ["t2" in taken_as(scan) for scan in entries(tmp_path)] == [False, True]
 
 
 def test_what_cannot_be_checked_is_used_with_a_warning(tmp_path):
     save_nifti(tmp_path / "visit_T2.nii")
-    [scan] = find_scans(tmp_path)
-    choice = choose(scan, "t1")
-    assert choice.use
-    assert not choice.warning.startswith("Not checked")  # the name speaks against it
-    assert choose(scan, "t2").warning.startswith("Not checked")
-    assert "file name suggests T2" in choice.warning
-    assert "no rule describes 'site_a'" in choose(scan, "site_a").warning
+    [scan] = entries(tmp_path)
+    assert taken_as(scan) == ["t1", "t2"]
+    assert said_of(scan, "t1").startswith("Its file name suggests T2")
+    assert said_of(scan, "t2").startswith("Not checked")
+    assert "no rule describes 'site_a'" in said_of(scan, "site_a")
 
 
 MPRAGE = {"ScanningSequence": ["GR", "IR"], "EchoTime": 3, "RepetitionTime": 2300, "FlipAngle": 9}
@@ -95,7 +101,7 @@ def in_both_forms(folder, description, tags):
     save_nifti(folder / "scan.nii")
     fields = {key: value / 1000 if "Time" in key else value for key, value in tags.items()}
     (folder / "scan.json").write_text(json.dumps(fields | {"SeriesDescription": description}))
-    return find_scans(folder)
+    return entries(folder)
 
 
 @pytest.mark.parametrize(
@@ -141,7 +147,7 @@ def in_both_forms(folder, description, tags):
 def test_look_alikes(description, tags, domains, tmp_path):
     for scan in in_both_forms(tmp_path, description, tags):
         assert taken_as(scan) == domains
-        assert [choose(scan, domain).warning for domain in domains] == [None] * len(domains)
+        assert [said_of(scan, domain) for domain in domains] == [""] * len(domains)
 
 
 @pytest.mark.parametrize(
@@ -151,23 +157,27 @@ def test_look_alikes(description, tags, domains, tmp_path):
         ("t1", {"ContrastBolusIngredient": "GADOLINIUM"}, True),
         *((name, {}, False) for name in ("T1 pre gad", "T1 post-op", "T1 wo contrast")),
         ("t1", {"ContrastBolusAgent": "None"}, False),
+        ("t1", {"ContrastBolusVolume": 7.5}, True),
+        ("t1", {"ContrastBolusTotalDose": 10}, True),
+        ("t1", {"ContrastBolusVolume": 0.0}, False),
+        ("t1", {"ContrastBolusAgent": "Dotarem", "ContrastBolusAgentAdministered": "NO"}, False),
     ],
 )
 def test_a_contrast_agent_gets_a_warning(description, tags, warns, tmp_path):
     for scan in in_both_forms(tmp_path, description, MPRAGE | tags):
-        choice = choose(scan, "t1")
-        assert (choice.use, "contrast agent" in (choice.warning or "")) == (True, warns)
+        assert (taken_as(scan), "contrast agent" in said_of(scan, "t1")) == (["t1"], warns)
+        assert scan.contrast == ("t1c" if warns else "t1")
 
 
 @pytest.mark.parametrize(("description", "domains"), [("gre", []), ("t1w_mfc", ["t1"])])
 def test_even_the_first_of_many_gradient_echoes_is_no_t1(description, domains, tmp_path):
     shared = SLOW | {"SeriesInstanceUID": "2.25.7", "SeriesDescription": description}
     save([one for echo in (4, 8) for one in series(**shared | {"EchoTime": echo})], tmp_path)
-    converted = in_both_forms(tmp_path / "converted", description, SLOW)[1].path.with_suffix(
+    converted = in_both_forms(tmp_path / "converted", description, SLOW)[1].found.path.with_suffix(
         ".json"
     )
     converted.write_text(json.dumps(json.loads(converted.read_text()) | {"EchoNumber": 1}))
-    first, second, _, nifti = find_scans(tmp_path)
+    first, second, _, nifti = entries(tmp_path)
     assert list(map(taken_as, (first, second, nifti))) == [domains] * 3
 
 
@@ -176,8 +186,10 @@ def test_even_the_first_of_many_gradient_echoes_is_no_t1(description, domains, t
     [
         *((f"anat/sub-01_{s}", []) for s in ("PDT2", "T1rho", "MEGRE", "inv-2_MP2RAGE", "NEW")),
         ("anat/sub-01_T1wRMS", ["t1"]),
-        ("anat/sub-01_acq-UNI_MP2RAGE", ["t1", "t2"]),
+        ("anat/sub-01_acq-UNI_MP2RAGE", ["t1"]),
         ("sub-01_head", ["t1", "t2"]),
+        ("VT1W_3D_TFE", ["t1"]),
+        ("CT1", ["t1"]),
         ("case_t2", ["t2"]),
         ("PD_07_T1", ["t1"]),
         ("dti_study_01", ["t1", "t2"]),
@@ -188,7 +200,7 @@ def test_even_the_first_of_many_gradient_echoes_is_no_t1(description, domains, t
 )
 def test_names_alone(name, domains, tmp_path):
     save_nifti(tmp_path / f"{name}.nii")
-    assert taken_as(*find_scans(tmp_path)) == domains
+    assert taken_as(*entries(tmp_path)) == domains
 
 
 @pytest.mark.parametrize(
@@ -208,15 +220,14 @@ def test_names_alone(name, domains, tmp_path):
 def test_what_is_said_of_a_sidecar(name, sidecar, domain, said, tmp_path):
     save_nifti(tmp_path / f"{name}.nii")
     (tmp_path / f"{name}.json").write_text(sidecar)
-    choice = choose(*find_scans(tmp_path), domain)
-    assert said in (choice.reason or choice.warning)
+    assert said in said_of(*entries(tmp_path), domain)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_sidecar_as_windows_saves_it(encoding, tmp_path):
     save_nifti(tmp_path / "SCAN.NII")
     (tmp_path / "SCAN.JSON").write_text('{"ProtocolName": "T2 Schädel"}', encoding)
-    assert taken_as(*find_scans(tmp_path)) == ["t2"]
+    assert taken_as(*entries(tmp_path)) == ["t2"]
 
 
 def test_a_training_leaves_out_other_contrasts_and_names_doubtful_ones(tmp_path, caplog):

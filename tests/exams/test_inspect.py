@@ -13,7 +13,11 @@ def cells(text):
 def test_the_table_says_what_would_be_used_and_why_not_the_rest(tmp_path):
     save(dual_echo(), tmp_path)
     text, status = describe(tmp_path, "t2_to_t1")
-    _, short, long, _, [closing] = cells(text)
+    _, short, long, _, headings, person, _, [closing] = cells(text)
+    assert (headings, person[1:]) == (
+        ["person", "t2", "t1", "pd"],
+        ["3_head_e2", "missing", "3_head"],
+    )
     assert long == ["use", "006.dcm", "3_head_e2", "8×6×5", "2×1.5×3", "T2"]
     assert short[0] == "skip"
     assert short[-1].startswith("It is PD, not T2, going by TE 11 ms, TR 4000 ms.")

@@ -1,57 +1,21 @@
-"""Which contrast a scan has, going by what it says about itself, and whether a model wants it."""
+"""What kind of image a scan is, going by what its header and its own name say."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from ugac_med.exams import terms
+from ugac_med.exams.terms import FLAIR, PD, STIR, T1, T2, T2_STAR, first_mentioned, mentions
 from ugac_med.io import bids
-from ugac_med.io import contrast_terms as terms
-from ugac_med.io.contrast_terms import (
-    CONTRAST_OF_DOMAIN,
-    FLAIR,
-    PD,
-    STIR,
-    T1,
-    T2,
-    T2_STAR,
-    first_mentioned,
-    mentions,
-)
-from ugac_med.io.scan import Acquisition, Scan, Unusable
-from ugac_med.remarks import UNCHECKED, is_unchecked
+from ugac_med.io.scan import Acquisition
 
-AFTER_AGENT = "Its header or name records a contrast agent, so it is no plain {}."
-DAMAGED_SIDECAR = "Its JSON file is unreadable or no valid JSON, so its contrast may be another."
+BIDS_SUFFIX = "its BIDS suffix"
 
 
-@dataclass(frozen=True)
-class Choice:
-    """Whether to use a scan; `reason` says why not, and `warning` what to keep in mind if so."""
+class Evidence(NamedTuple):
+    """A kind of image, and what says so. `source` quotes no free text."""
 
-    use: bool
-    reason: str | None = None
-    warning: str | None = None
-
-
-@dataclass(frozen=True)
-class Finding:
-    contrast: str
-    evidence: str
-
-
-def choose(scan: Scan | Unusable, domain: str) -> Choice:
-    """Use a scan unless it is clearly of another contrast than the model's source domain."""
-    acquisition, wanted = scan.acquisition, CONTRAST_OF_DOMAIN.get(domain.lower())
-    if modality_of(domain) == "CT" and acquisition.modality == "MR":
-        return _skip("It is MR, not CT, going by its modality")
-    if wanted is None:
-        return Choice(True, warning=f"{UNCHECKED}its contrast, as no rule describes '{domain}'.")
-    finding = identify(acquisition)
-    if finding and finding.contrast != wanted:
-        return _skip(f"It is {finding.contrast}, not {wanted}, going by {finding.evidence}")
-    echoes = acquisition.echo_times_of_series
-    if wanted == T2 and len(echoes) == 2 and acquisition.echo_time == min(echoes):
-        return _skip(f"It is the short echo of a dual-echo series, whose long echo is the {T2}")
-    return Choice(True, warning=_doubt(acquisition, wanted, is_identified=bool(finding)))
+    kind: str
+    source: str
 
 
 def modality_of(domain: str) -> str:
@@ -64,69 +28,73 @@ def shows_outline_best(domain: str) -> bool:
     return domain.lower() == "t1"
 
 
-def identify(acquisition: Acquisition) -> Finding | None:
-    """The contrast by the strongest evidence there is. The evidence quotes no free text."""
+def stated_kind(acquisition: Acquisition) -> Evidence | None:
+    """By the header or a BIDS suffix, which outweigh every other name."""
     if acquisition.modality in ("CT", "PT", "NM", "US"):
-        return Finding(acquisition.modality.replace("PT", "PET"), "its modality")
+        return Evidence(acquisition.modality.replace("PT", "PET"), "its modality")
     if acquisition.component != "magnitude":
-        return Finding(f"the {acquisition.component} image", "its image type")
-    return (
-        _first((_by_bids_suffix(acquisition), "its BIDS suffix"))
-        or _by_header(acquisition)
-        or _by_file_name(acquisition)
-    )
+        return Evidence(f"the {acquisition.component} image", "its image type")
+    found = _first((_by_bids_suffix(acquisition), BIDS_SUFFIX)) or _by_header(acquisition)
+    echoes = acquisition.echo_times_of_series
+    if found and found.kind == T2 and len(echoes) == 2 and acquisition.echo_time == min(echoes):
+        return Evidence(PD, "being the short echo of two")
+    return found
 
 
-def concern(choice: Choice) -> str | None:
-    """What speaks against a scan that is used. That nothing could be checked does not."""
-    warning = choice.reason or choice.warning
-    return warning if warning and not is_unchecked(warning) else None
+def second_opinion(acquisition: Acquisition) -> Evidence | None:
+    """Without the BIDS suffix: datasets do hold FLAIRs named T2w."""
+    return _by_header(acquisition) or named_kind(acquisition)
 
 
-def _skip(why: str) -> Choice:
-    return Choice(False, reason=f"{why}.")
+def hinted_kind(acquisition: Acquisition) -> str | None:
+    """By any word of its file's name, even one that may mean a visit or a diagnosis."""
+    return _by_weighting_words(acquisition.file_name)
 
 
-def _doubt(acquisition: Acquisition, wanted: str, *, is_identified: bool) -> str | None:
-    # Datasets do hold FLAIRs named T2w. Their curator has the last word, but not in silence.
-    other = _by_header(acquisition) or _by_file_name(acquisition)
-    if other and other.contrast != wanted:
-        return f"It is named {wanted}, but is {other.contrast}, going by {other.evidence}."
-    texts = (_description(acquisition), _free_name(acquisition))
-    if acquisition.contrast_agent or any(map(_names_an_agent, texts)):
-        return AFTER_AGENT.format(wanted)
-    if acquisition.has_damaged_sidecar:
-        return DAMAGED_SIDECAR
-    if is_identified:
-        return None
-    if (hint := _by_weighting_words(acquisition.file_name)) not in (None, wanted):
-        return f"Its file name suggests {hint}, and no header says whether it is {wanted}."
-    return f"{UNCHECKED}its contrast, as no header or BIDS name says whether it is {wanted}."
+def is_after_agent(acquisition: Acquisition) -> bool:
+    return acquisition.contrast_agent or any(map(names_an_agent, _texts(acquisition)))
 
 
-def _names_an_agent(text: str) -> bool:
+def names_an_agent(text: str) -> bool:
     return mentions(terms.AGENT_WORDS, text) and not mentions(terms.NO_AGENT_WORDS, text)
 
 
-def _first(*sources: tuple[str | None, str]) -> Finding | None:
-    return next((Finding(contrast, evidence) for contrast, evidence in sources if contrast), None)
+def is_fat_saturated(acquisition: Acquisition) -> bool:
+    types = " ".join((*acquisition.image_type, *acquisition.scan_options))
+    return any(mentions(terms.FAT_SATURATION_WORDS, t) for t in (*_texts(acquisition), types))
+
+
+def is_reformat(acquisition: Acquisition) -> bool:
+    by_type = mentions(terms.REFORMAT_TYPES, " ".join(acquisition.image_type))
+    return by_type or is_called(terms.REFORMAT_WORDS, acquisition)
+
+
+def is_called(words: str, acquisition: Acquisition) -> bool:
+    return any(mentions(words, text) for text in _texts(acquisition))
+
+
+def _texts(acquisition: Acquisition) -> tuple[str, str]:
+    return _description(acquisition), _free_name(acquisition)
+
+
+def _first(*sources: tuple[str | None, str]) -> Evidence | None:
+    return next((Evidence(kind, source) for kind, source in sources if kind), None)
 
 
 def _by_bids_suffix(acquisition: Acquisition) -> str | None:
     name = acquisition.file_name
-    suffix = re.split(r"[_.]", name)[-1].lower()
-    contrast = terms.CONTRAST_OF_SUFFIX.get(suffix)
     if not name.startswith("sub-"):  # elsewhere most of them are ordinary words
-        is_plain = contrast in (T1, T2, PD, FLAIR, T2_STAR, terms.DIFFUSION, terms.FUNCTIONAL)
-        return contrast if is_plain and suffix not in ("pd", "fa", "phase", "trace") else None
-    if contrast == terms.MP2RAGE_PART and "_inv-" not in name:
+        return None
+    suffix = re.split(r"[_.]", name)[-1].lower()
+    kind = terms.KIND_OF_SUFFIX.get(suffix)
+    if kind == terms.MP2RAGE_PART and "_inv-" not in name:
         return None  # older datasets give the UNI image this suffix too
-    if contrast or not acquisition.in_bids_folder:
-        return contrast
+    if kind or not acquisition.in_bids_folder:
+        return kind
     return _by_weighting_words(suffix) or terms.OTHER
 
 
-def _by_header(acquisition: Acquisition) -> Finding | None:
+def _by_header(acquisition: Acquisition) -> Evidence | None:
     description, timing = _description(acquisition), _by_timing(acquisition)
     weighting = _by_weighting_words(description)
     image_type = " ".join((*acquisition.image_type, acquisition.stated_contrast))
@@ -149,7 +117,8 @@ def _by_header(acquisition: Acquisition) -> Finding | None:
     )
 
 
-def _by_file_name(acquisition: Acquisition) -> Finding | None:
+def named_kind(acquisition: Acquisition) -> Evidence | None:
+    """By the name of its file."""
     name = _free_name(acquisition)
     clear = re.sub(rf"(?<!\w)({terms.AMBIGUOUS_IN_FILE_NAMES})(?!\w)", "", terms.words_of(name))
     ending = first_mentioned(terms.FILE_ENDINGS, name)
@@ -164,9 +133,9 @@ def _free_name(acquisition: Acquisition) -> str:
     if not (parsed := bids.split_name(acquisition.file_name)):
         return acquisition.file_name
     entities, suffix = parsed
-    parts = [entities.get("acq", ""), entities.get("rec", "")]
+    parts = [entities.get("acq", ""), entities.get("rec", ""), entities.get("desc", "")]
     parts += [f"inv{entities['inv']}"] if "inv" in entities else []
-    return " ".join(parts if suffix.lower() in terms.CONTRAST_OF_SUFFIX else [*parts, suffix])
+    return " ".join(parts if suffix.lower() in terms.KIND_OF_SUFFIX else [*parts, suffix])
 
 
 def _description(acquisition: Acquisition) -> str:

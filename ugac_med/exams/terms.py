@@ -4,6 +4,7 @@ Patterns match whole words of a text in lower case, whose punctuation has become
 """
 
 import re
+from functools import lru_cache
 
 T1, T2, PD, FLAIR, T2_STAR = "T1", "T2", "PD", "FLAIR", "T2*"
 STIR, DIFFUSION, FUNCTIONAL, PERFUSION = "STIR", "diffusion", "functional", "perfusion"
@@ -13,9 +14,12 @@ INVERSION, FAT, SUBTRACTION = "another inversion recovery", "a Dixon fat image",
 MP2RAGE_PART, MAP_PART = "one inversion of an MP2RAGE", "an input to a parameter map"
 OTHER = "another kind of image"
 
-CONTRAST_OF_DOMAIN = {
-    **{"t1": T1, "t1w": T1, "t2": T2, "t2w": T2, "pd": PD, "pdw": PD},
-    **{"flair": FLAIR, "t2star": T2_STAR, "t2starw": T2_STAR},
+T1C = "t1c"  # a T1 after contrast agent
+CONTRAST_OF_KIND = {T1: "t1", T2: "t2", PD: "pd", FLAIR: "flair", T2_STAR: "t2star", "CT": "ct"}
+KIND_OF_CONTRAST = {contrast: kind for kind, contrast in CONTRAST_OF_KIND.items()} | {T1C: T1}
+SPELLINGS = {
+    **{"t1w": "t1", "t1n": "t1", "t2w": "t2", "t2f": "flair", "pdw": "pd", "t2starw": "t2star"},
+    **dict.fromkeys(("t1ce", "t1gd", "ct1"), T1C),
 }
 BIDS_SUFFIXES = {  # all that BIDS 1.11 has for MRI, and the usual ones of derivatives
     T1: "T1w inplaneT1 UNIT1",
@@ -39,10 +43,8 @@ BIDS_SUFFIXES = {  # all that BIDS 1.11 has for MRI, and the usual ones of deriv
     "PET": "pet",
     "CT": "ct",
 }
-CONTRAST_OF_SUFFIX = {
-    suffix.lower(): contrast
-    for contrast, listed in BIDS_SUFFIXES.items()
-    for suffix in listed.split()
+KIND_OF_SUFFIX = {
+    suffix.lower(): kind for kind, listed in BIDS_SUFFIXES.items() for suffix in listed.split()
 }
 CONTRAST_AS_STATED = {  # enhanced DICOM's AcquisitionContrast
     **{"T1": T1, "T2": T2, "PROTON_DENSITY": PD, "FLUID_ATTENUATED": FLAIR},
@@ -81,29 +83,28 @@ DECISIVE_WORDS = {
     SUBTRACTION: r"subtr\w*|s?sub$|sub s\d+ s\d+",
     FAT: r"^fat(?! ?(sat|sup|nav))|(\w*dixon|ideal|flex) (.* )?(f|fat)$|fat (only|fraction)",
     INVERSION: r"dir(?= (sag|tra|cor|ax))|psir|fgatir|wmn\w*",
-    T2_STAR: r"t2w? ?(\*|star)w?|swip?|swan|hemo|t2w? ?(ffe|gre|fl2d)|qsm|megre",
+    T2_STAR: r"t2w? ?(\*|star)w?|swip?|minip|swan|hemo|t2w? ?(ffe|gre|fl2d)|qsm|megre",
 }
 # Anatomical scans are often named after the study that they serve: MPRAGE_fMRI.
 PURPOSE_WORDS = {
-    DIFFUSION: r"(dwi|dti)\w*|dmri|diff(usion)?|adc|tracew?|[sd]?b ?[1-9]\d{2,3}",
-    FUNCTIONAL: r"bold|(rs|t|r)?fmri|sbref",
+    DIFFUSION: r"(dwi|dti)\w*|(col|exp)(fa|adc)|dmri|diff(usion)?|adc|tracew?|[sd]?b ?[1-9]\d{2,3}",
+    FUNCTIONAL: r"bold(ref)?|(rs|t|r)?fmri|sbref",
     PERFUSION: r"p?c?asl|perf(usion)?|dsc|dce",
     ANGIOGRAPHY: r"tof|(ce)?mra|mrv|angio\w*|venogra\w*|twist|tricks|pca|mip",
     ECHO_PLANAR: r"(se|ge|gre)?epi|ep2d",
 }
 ANATOMICAL_SEQUENCE_WORDS = r"\w*mp ?2?rage\w*|mpr|bravo|\w*flair\w*|[tf]se|space|spc|cube"
 WEIGHTING_WORDS = {
-    FLAIR: r"\w*flair\w*|dark ?fluid|da fl",
+    FLAIR: r"\w*flair\w*|dark ?fluid|da fl|t2f",
     STIR: r"\w*stir",
-    T1: r"[se]?t1w?i?(ce|c|n|gd|post|pre|se|tse|fse|tfe|rms|flair)?|\w*mp ?2?rage\w*|mpr ?age|bravo"
-    r"|(ir)?f?spgr",
-    T2: r"[se]?t2w?i?(se|tse|fse)?",
+    T1: r"[sev]?t1w?i?(ce|c|n|gd|post|pre|se|tse|fse|tfe|rms|flair)?|\w*mp ?2?rage\w*|mpr ?age"
+    r"|bravo|(ir)?f?spgr|ce?t1",
+    T2: r"[sev]?t2w?i?(se|tse|fse)?",
     PD: r"pdw?|proton",
 }
 # The last word of a file's name. The second half is FreeSurfer's.
 FILE_ENDINGS = {
     LABELS: r"(?<!no )(mask|seg|segmentation|labels?)$|\w*aseg|aparc|wmparc|^(wm|filled)$|ribbon$",
-    FLAIR: r"t2f$",
     "CT": r"ct$",
 }
 # In a file's name, T2 may be the second visit, and PD a diagnosis.
@@ -112,14 +113,31 @@ AMBIGUOUS_IN_FILE_NAMES = (
 )
 AGENT_WORDS = (
     r"post(?! ?(op|surg|fossa))|post(gad|gd|con)\w*|gad(o\w*)?|gd|km|ce|\+ c|c \+|\+ gd"
-    r"|t1w?(ce|c|gd|post)|(with|w) contrast"
+    r"|t1w?(ce|c|gd|post)|ce?t1|(with|w) contrast"
 )
 NO_AGENT_WORDS = (
     r"pre|pre(gad|gd|con)\w*|t1w?pre|(no|non|wo|without|ohne) (gad\w*|gd|km|ce|contrast)"
 )
-NO_AGENT_VALUES = ("", "NO", "NONE", "0", "N/A", "NA", "N", "PRE", "NATIVE", "FALSE")
+FAT_SATURATION_WORDS = r"fs|fat ?(sat|sup)\w*|spir|spair|water"
+# Philips puts a V before a reformat's name. To Siemens, t1_mpr_sag is an original MPRAGE.
+REFORMAT_WORDS = (
+    r"^v(t[12]|flair|pd|[23]d|wip)\w*|reform\w*|rfmt|mpr range\w*|^mpr (?!age)\w+"
+    r"|(rage|sag|space|spc|flair|cube|bravo) (.* )?mpr"
+)
+REFORMAT_TYPES = r"mpr|reformatted|projection image"
+SYNTHETIC_WORDS = r"synthetic|synthsr|translation$"
+OTHER_PART_WORDS = r"[ctl]?spine|cervical|thoracic|lumbar|[hbl]ws"
 
 
+def usual_spelling(contrast: str) -> str:
+    """
+    >>> usual_spelling("T1ce"), usual_spelling("Low")
+    ('t1c', 'low')
+    """
+    return SPELLINGS.get(contrast.lower(), contrast.lower())
+
+
+@lru_cache(maxsize=1024)
 def words_of(text: str) -> str:
     """
     >>> words_of("Ax_T2*GRE+C")
@@ -128,6 +146,7 @@ def words_of(text: str) -> str:
     return " ".join(re.findall(r"[a-z0-9]+\*?|[*+]", text.lower()))
 
 
+@lru_cache(maxsize=4096)  # a cohort repeats its protocols
 def mentions(pattern: str, text: str) -> bool:
     return re.search(rf"(?<!\w)([23]d)?({pattern})([23]d)?(?![\w*])", words_of(text)) is not None
 
