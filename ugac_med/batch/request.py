@@ -18,16 +18,13 @@ KINDS = ("translation", "scale", "shape", "uncertainty", "epistemic", "total", "
 Value = TypeVar("Value")
 
 
-class Options(BaseModel):
-    """Each is an item of the inference bundle, and docs/translating.md says what it means."""
+class CommonOptions(BaseModel):
+    """Of `translate` and `complete`. docs/translating.md says what each means."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    select: str = "contrast"
     participant_label: tuple[str, ...] | None = None
-    only_missing: bool = False
     table: Path | None = None
-    side_by_side: bool = False
     maps: tuple[str, ...] | None = None
     int16: bool = False
     dicom: bool = False
@@ -44,13 +41,6 @@ class Options(BaseModel):
     @property
     def subject_folders(self) -> list[str]:
         return [f"sub-{label}" for label in self.participant_label or ()]
-
-    @field_validator("select")
-    @classmethod
-    def _known_selection(cls, select: str) -> str:
-        if select not in SELECTIONS:
-            raise ValueError(f"it cannot be '{select}'. Use {' or '.join(SELECTIONS)}")
-        return select
 
     @field_validator("participant_label", mode="before")
     @classmethod
@@ -70,6 +60,19 @@ class Options(BaseModel):
                 hint = suggestion(word, KINDS)
                 raise ValueError(f"there is no map {word}{hint}. Choose among {', '.join(KINDS)}")
         return tuple(kind for kind in KINDS if kind in words)
+
+
+class Options(CommonOptions):
+    select: str = "contrast"
+    only_missing: bool = False
+    side_by_side: bool = False
+
+    @field_validator("select")
+    @classmethod
+    def _known_selection(cls, select: str) -> str:
+        if select not in SELECTIONS:
+            raise ValueError(f"it cannot be '{select}'. Use {' or '.join(SELECTIONS)}")
+        return select
 
 
 def words_of(given: object) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from tqdm import tqdm
 
+from ugac_med.batch.completing import Completion
 from ugac_med.batch.folder import NOT_BIDS, SharedFolder, WholeFolder, gather_jobs, lock_output_dir
 from ugac_med.batch.ledger import Ledger
 from ugac_med.batch.manifest import MANIFEST_FILE, Cell, ExamRecord, Manifest, ScanRecord
@@ -20,6 +21,7 @@ from ugac_med.batch.selection import Candidate, check_input, input_root
 from ugac_med.batch.summary import Summary
 from ugac_med.batch.tasks import ModelFor, Task, Worker, hash_inputs, plan_tasks
 from ugac_med.errors import UserError, writing_to
+from ugac_med.exams import find_exams
 from ugac_med.exams.contrast import modality_of
 from ugac_med.io import bids, derivative
 from ugac_med.io.pictures.search import is_picture
@@ -146,6 +148,28 @@ def run_batch(
     ).run(team)
 
 
+def complete_batch(
+    input_path: Path,
+    output_dir: Path,
+    completion: Completion,
+    model_for: ModelFor,
+    options: Options,
+    team: Team | None = None,
+) -> Summary:
+    """Make what each exam lacks."""
+
+    def plan() -> Plan:
+        people, table = options.participant_label, options.table
+        index = find_exams(
+            input_path, contrasts=completion.known, people=people, table=table, leave_out=output_dir
+        )
+        return completion.plan(index)
+
+    if options.maps and "translation" not in options.maps:
+        raise UserError("An exam is completed by the translation. Add translation to --maps.")
+    return Batch(input_path, output_dir, options, completion.wanted, plan, model_for).run(team)
+
+
 def rebuild_report(output_dir: Path, decisions: Path | None = None) -> Path:
     """Gather the jobs' records into the manifest, write the report, and return its page."""
     items = Manifest.read(output_dir / MANIFEST_FILE).items  # a wrong folder gets no lock file
@@ -161,13 +185,14 @@ def rebuild_report(output_dir: Path, decisions: Path | None = None) -> Path:
 
 def _order(candidate: Candidate, model: BatchModel) -> Order:
     if isinstance(refusal := candidate.verdict, Unusable):
-        return Order(candidate.found, refusal, has_real=candidate.has_real)
+        return Order(candidate.found, refusal, person=candidate.person, has_real=candidate.has_real)
     return Order(
         candidate.found,
         scans=candidate.scans,
         sources=model.sources,
         target=model.target,
         findings=candidate.warnings,
+        person=candidate.person,
         real=candidate.real,
     )
 

@@ -1,0 +1,72 @@
+"""Give every exam the contrasts that it lacks."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from ugac_med.batch.completing import ENHANCED, NOT_FROM_PLAIN_SCANS, Completion
+from ugac_med.batch.orders import Order
+from ugac_med.batch.request import CommonOptions, Options, words_of
+from ugac_med.batch.run import complete_batch
+from ugac_med.batch.summary import Summary
+from ugac_med.compute.hardware import Hardware
+from ugac_med.compute.ranks import Ranks
+from ugac_med.errors import UserError
+from ugac_med.inference.translator import Translator
+from ugac_med.store.trained import Trained
+from ugac_med.validation import suggestion
+
+KEPT_TRANSLATORS = 8
+
+
+class CompleteSettings(CommonOptions):
+    """docs/completing.md says what each means."""
+
+    dataset_dir: Path
+    output_dir: Path
+    contrasts: Annotated[tuple[str, ...], BeforeValidator(words_of)] | None = None
+    spacing: float | None = Field(None, gt=0, allow_inf_nan=False)
+    model: str | Path | None = None
+    trust_classes: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+    epistemic: int = Field(0, ge=0)
+
+
+def complete(settings: CompleteSettings) -> Summary:
+    """Prints its summary too. Under torchrun, the ranks share the work. Raises UserError."""
+    how = settings.model_dump(include={"device", "precision", "epistemic", "trust_classes"})
+
+    @lru_cache(KEPT_TRANSLATORS)
+    def translator(direction: str, spacing: float | None) -> Translator:
+        return Translator.load(settings.model, direction, spacing=spacing, **how)
+
+    def model_for(order: Order) -> Translator:
+        return translator(order.direction, order.spacing)
+
+    options = Options(**settings.model_dump(include=set(CommonOptions.model_fields)))
+    folders = settings.dataset_dir.expanduser(), settings.output_dir.expanduser()
+    with Ranks.join() as ranks:
+        with ranks.failing_together():
+            Hardware.choose(settings.device, settings.precision)  # refuses before the search
+            completion = _completion(settings)
+        return complete_batch(*folders, completion, model_for, options, ranks)
+
+
+def _completion(settings: CompleteSettings) -> Completion:
+    model = Trained(settings.model, None, settings.trust_classes).model
+    if model.for_pictures:
+        raise UserError("The model was trained on pictures, but this needs one for scans.")
+    wanted = list(dict.fromkeys(settings.contrasts or model.domains))
+    for name in wanted:
+        if name not in model.domains:
+            hint = (
+                f": {NOT_FROM_PLAIN_SCANS}" if name == ENHANCED else suggestion(name, model.domains)
+            )
+            raise UserError(
+                f"The model makes no {name}{hint}. Choose --contrasts among "
+                f"{','.join(model.domains)}, or give a --model that was trained on {name}."
+            )
+    return Completion(wanted, settings.spacing, model.domains, model.direction_for)
