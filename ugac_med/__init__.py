@@ -4,7 +4,6 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from ugac_med import moved  # noqa: F401
 from ugac_med.errors import ScanError, UserError
 
 if TYPE_CHECKING:

@@ -1,33 +1,14 @@
 import pytest
 import torch
 
-from ugac_med.compute import cores
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import MEETING_VARIABLES, Ranks
 from ugac_med.errors import UserError
 
-VERSION_1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
 
-
-@pytest.mark.parametrize(
-    ("own", "files", "chosen", "threads"),
-    [
-        ("0::/", {"cpu.max": "250000 100000\n"}, "", 3),
-        ("0::/", {"cpu.max": "50000 100000\n"}, "", 1),
-        ("0::/", {"cpu.max": "max 100000\n"}, "", 8),
-        ("0::/", {"cpu.max": "200000 100000\n"}, "8", 8),
-        ("0::/a/b", {"a/cpu.max": "200000 100000\n", "a/b/cpu.max": "max 100000\n"}, "", 2),
-        ("2:cpu,cpuacct:/docker/1", VERSION_1 | {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, "", 4),
-        ("2:cpu,cpuacct:/", VERSION_1 | {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n"}, "", 8),
-        ("", {}, "", 8),
-    ],
-)
-def test_a_containers_quota(own, files, chosen, threads, tmp_path, monkeypatch):
-    for name, text in (files | {"own": own}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(cores, "CGROUPS", tmp_path)
-    monkeypatch.setattr(cores, "OWN_CGROUPS", tmp_path / "own")
+@pytest.mark.parametrize(("allowed", "chosen", "threads"), [("1", "", 1), ("1", "8", 8)])
+def test_a_quota_holds_unless_the_user_chose(allowed, chosen, threads, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", allowed)  # joblib treats it as a container's quota
     monkeypatch.setenv("OMP_NUM_THREADS", chosen)
     before = torch.get_num_threads()
     torch.set_num_threads(8)

@@ -22,7 +22,7 @@ CPU = Hardware.choose("cpu", "float32")
 
 def infer(inferer, slices, network, hardware=CPU, which=None):
     """(Z, Y, X) to (Z, 3, Y, X)."""
-    return Runner(network, inferer, hardware).leg(1.0)(slices, which)
+    return Runner(network, inferer, hardware).run(slices[None], 1.0, which).transpose(0, 1)
 
 
 class Watched(Echo):
@@ -187,11 +187,3 @@ def test_without_pytorchs_private_operators_the_network_runs_as_it_is(operator, 
     plain = for_inference(model.network("t1_to_t2"), CPU)
     assert not any(isinstance(module, FusedConvolution) for module in plain.modules())
     torch.testing.assert_close(infer(SliceInferer(), slices, plain), expected, atol=1e-4, rtol=0)
-
-
-def test_an_inferer_that_was_written_for_the_first_release_still_runs():
-    def own(slices, network, hardware, which=None):
-        return network(slices[:, None].to(hardware.device))
-
-    slices = torch.rand(5, 8, 8)
-    torch.testing.assert_close(infer(own, slices, Echo()), Echo()(slices[:, None]))

@@ -5,14 +5,16 @@ import nibabel as nib
 import numpy as np
 import pytest
 import torch
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
 from tests.data.builders import blob, preprocessing_blueprints, simulated
 from tests.inference.models import echo_model, random_model, translator
 from ugac_med import ScanError, Translator, UserError
+from ugac_med.compute.hardware import Hardware
 from ugac_med.inferers.runner import with_context
+from ugac_med.store.model_file import Model, locate
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
 AXIS_ORDERS = [
@@ -197,3 +199,43 @@ def test_a_thin_stack_of_any_orientation_is_translated(axis, count, millimetres)
     for volume in result.volumes.values():
         assert volume.voxels.shape == voxels.shape
         assert np.isfinite(volume.voxels).all()
+
+
+@pytest.mark.parametrize("spacing", [1.0, 3.0])
+@pytest.mark.parametrize("grid", ["fine and thick", "sagittal"])
+def test_with_a_spacing_the_anatomy_stays_in_its_place_in_cubes(grid, spacing):
+    def ball(shape, affine):
+        places = apply_affine(affine, np.moveaxis(np.indices(shape), 0, -1))
+        return np.exp(-((places - centre) ** 2).sum(axis=-1) / 200).astype(np.float32)
+
+    shape, affine = (60, 50, 20), affine_of(*GRIDS[grid])
+    centre = apply_affine(affine, (27, 26, 9))
+    window = preprocessing_blueprints(method="window", window=[0, 1])
+    model = echo_model(preprocessing=[window, window])
+    cubic = Translator(model, "t1_to_t2", Hardware.choose("cpu", "float32"), spacing=spacing)
+    result = cubic.translate(nib.Nifti1Image(ball(shape, affine), affine))
+    image = result.translation
+    np.testing.assert_allclose(image.header.get_zooms(), spacing, rtol=1e-5)
+    np.testing.assert_allclose(image.get_fdata(), ball(image.shape, image.affine), atol=0.03)
+    assert result.scale.shape == image.shape
+    assert result.scale.get_fdata().min() > 0
+    assert cubic.provenance["settings"]["spacing"] == spacing
+
+
+@pytest.mark.parametrize("spacing", [0, -1, math.nan, 1000])
+def test_a_spacing_that_is_no_voxel_size_is_refused(spacing):
+    with pytest.raises(UserError, match="--spacing"):
+        Translator(echo_model(), "t1_to_t2", Hardware.choose("cpu"), spacing=spacing)
+
+
+@pytest.mark.parametrize(
+    ("available", "target", "direction"),
+    [
+        (["t2", "ct", "t1", "t2"], "flair", "t2+t1_to_flair"),
+        (["t1", "t2"], "t1", "t2_to_t1"),
+        (["t1"], "t1", "None"),
+        (["t1"], "ct", "None"),
+    ],
+)
+def test_a_model_reads_as_much_of_an_exam_as_it_can_best_first(available, target, direction):
+    assert str(Model.load(locate("shipped-2")).direction_for(available, target)) == direction

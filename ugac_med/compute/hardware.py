@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 class Hardware:
     device: torch.device
     dtype: torch.dtype
+    asked_precision: str | None = None  # by the user, and not left to the machine
 
     @classmethod
     def choose(cls, device: str | torch.device = "auto", precision: str = "auto") -> "Hardware":
@@ -29,8 +30,8 @@ class Hardware:
         keep_to_quota()
         chosen = _device(str(device))
         if precision == "auto":
-            precision = "bfloat16" if _has_bfloat16(chosen.type) else "float32"
-        return cls(chosen, getattr(torch, precision))
+            return cls(chosen, torch.bfloat16 if _has_bfloat16(chosen.type) else torch.float32)
+        return cls(chosen, getattr(torch, precision), precision)
 
     def place(self, network: nn.Module) -> nn.Module:
         return network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]

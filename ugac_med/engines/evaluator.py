@@ -15,7 +15,6 @@ from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.errors import UserError
 from ugac_med.inference.dataset import Scans
-from ugac_med.inference.picture_translator import translator_class
 from ugac_med.inference.transform import as_tensors, postprocessed
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import Translator
@@ -99,7 +98,7 @@ class UgacEvaluator(Evaluator):
         model = self.model
         parts = (self.hardware, self.inferer, model.identity, model.correction, self.epistemic)
         network = model.fill(self.network)
-        return translator_class(model.model)(model.model, model.direction, *parts, network)
+        return Translator(model.model, model.direction, *parts, network)
 
     def _run_batch(self, output_dir: Path, ranks: Ranks) -> None:
         if not isinstance(self.dataset, Scans) or not self.dataset.dataset_dir or self.dataset.data:

@@ -4,6 +4,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from monai.data import Dataset, MetaTensor
 from monai.utils import ensure_tuple
@@ -12,7 +13,6 @@ from ugac_med.batch.request import Options
 from ugac_med.batch.selection import check_input
 from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import UserError
-from ugac_med.inference.picture_translator import translator_class
 from ugac_med.inference.translator import Translator
 from ugac_med.inferers.runner import with_context
 from ugac_med.io.images import as_volume
@@ -47,15 +47,15 @@ class Scans(Dataset):
     def _transform(self, index: int) -> dict[str, Any]:
         sources = zip(self._inputs[index], self._translator.sources, strict=True)
         volumes = [s.read() if isinstance(s, Scan) else as_volume(s, domain=d) for s, d in sources]
-        prepared, voxels, _ = self._translator.prepare(*volumes)
-        planes = with_context(voxels, self._translator.network, prepared.spacing[2])
-        affine = prepared.image.affine[:, torch.tensor([2, 1, 0, 3])]
+        inputs = self._translator.prepare(*volumes)
+        thickness = float(np.linalg.norm(inputs.affine[:3, 2]))
+        planes = with_context(inputs.voxels, self._translator.network, thickness)
+        affine = torch.tensor(inputs.affine[:, [2, 1, 0, 3]])
         return {"image": MetaTensor(planes, affine), "scans": volumes}
 
     @cached_property
     def _translator(self) -> Translator:
-        model = self.model.model
-        return translator_class(model)(model, self.model.direction, Hardware.choose("cpu"))
+        return Translator(self.model.model, self.model.direction, Hardware.choose("cpu"))
 
     @cached_property
     def _inputs(self) -> list[tuple[Any, ...]]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
@@ -14,7 +13,7 @@ from monai.transforms import MapTransform, Transform
 from ugac_med.errors import ScanError
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import Translator
-from ugac_med.volume import Volume
+from ugac_med.transforms.monai_step import as_tensor
 
 FILE_NAME = "filename_or_obj"
 
@@ -64,25 +63,21 @@ class Translated(MapTransform):
 def as_tensors(result: Translation) -> dict[str, MetaTensor]:
     """By kind, where the translation is `pred`. Each has the verdict in its `meta`."""
     meta = {"synthetic": True, "trust": result.trust, "warnings": " ".join(result.warnings)}
-    return {_key(kind): _tensor(volume, meta) for kind, volume in result.volumes.items()}
+    return {_key(kind): as_tensor(volume, **meta) for kind, volume in result.volumes.items()}
 
 
 def postprocessed(result: Translation, transform: Callable) -> Translation:
     """`transform` gets `as_tensors`, and the input as `image`. It must keep the grid."""
-    given = {"image": _tensor(result.source, {})} if result.source else {}
+    given = {"image": as_tensor(result.source)} if result.source else {}
     changed, volumes = transform(given | as_tensors(result)), {}
     for kind, volume in result.volumes.items():
         tensor = changed[_key(kind)]
         affine = np.asarray(getattr(tensor, "affine", volume.affine))
         if tensor.shape != (1, *volume.voxels.shape) or not np.allclose(affine, volume.affine):
-            raise ScanError(f"The postprocessing moved the {kind} off the grid of the input.")
+            raise ScanError(f"The postprocessing moved the {kind} off its grid.")
         volumes[kind] = volume.with_voxels(np.asarray(tensor[0]))
     return replace(result, volumes=volumes)
 
 
 def _key(kind: str) -> str:
     return "pred" if kind == "translation" else kind
-
-
-def _tensor(volume: Volume, meta: Mapping[str, Any]) -> MetaTensor:
-    return MetaTensor(torch.tensor(volume.voxels)[None], torch.tensor(volume.affine), dict(meta))

@@ -19,14 +19,18 @@ from ugac_med.volume import Volume
 
 @dataclass(frozen=True)
 class Translation:
-    """The outputs for one scan, each on its grid. A model without uncertainty gives None."""
+    """The outputs for one scan, all on one grid. A model without uncertainty gives None."""
 
     volumes: dict[str, Volume]
     warnings: tuple[str, ...]
     trust: str
     expected_error: float | None = None
-    source: Volume | None = field(default=None, repr=False)
+    inputs: tuple[Volume, ...] = field(default=(), repr=False)
     settings: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def source(self) -> Volume | None:
+        return next(iter(self.inputs), None)
 
     @property
     def translation(self) -> nib.Nifti1Image:
@@ -84,6 +88,7 @@ class Translation:
             name,
             settings=self.settings,
             source=self.source,
+            others=self.inputs[1:],
             maps=maps,
             int16=int16,
         )

@@ -1,8 +1,7 @@
 """A person's scans in; another contrast and its uncertainty out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,39 +9,40 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ugac_med.batch.medium import SCANS, Medium
+from ugac_med.batch.medium import SCANS, Medium, Pictures
 from ugac_med.compute.hardware import Hardware
-from ugac_med.data.alignment import find_motion, onto
-from ugac_med.data.registration import RegistrationError
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError
+from ugac_med.findings import Finding, Kind
+from ugac_med.inference.inputs import Inputs, OnSlicesOfFirst
 from ugac_med.inference.signals import Signals, measure
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.trust import Judge
 from ugac_med.inferers.epistemic import Epistemic
 from ugac_med.inferers.fusion import for_inference
+from ugac_med.inferers.prediction import Prediction
 from ugac_med.inferers.runner import Runner
 from ugac_med.inferers.slices import SliceInferer
+from ugac_med.inferers.tiles import TileInferer, middle_of
 from ugac_med.io.images import as_volume
 from ugac_med.losses.distribution import GeneralizedGaussian
-from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.calibration import Correction
 from ugac_med.store.model_file import Model, digest_of
 from ugac_med.store.trained import Trained
 from ugac_med.store.versions import versions
-from ugac_med.transforms.head import head_mask
-from ugac_med.transforms.preprocessing import Prepared
+from ugac_med.transforms.pictures import ScalePicture
 from ugac_med.volume import Volume
 
-MOST_UNCOVERED = 0.05  # of the first input's head, that a further input may miss without a warning
-NO_UNCERTAINTY = "The model was trained without uncertainty, so there is a translation alone."
+SPACING_MM = (0.1, 10.0)
+NO_UNCERTAINTY = Kind(
+    "no_uncertainty",
+    "warning",
+    "The model was trained without uncertainty, so there is a translation alone.",
+)
 
 
 class Translator:
     """One direction of a model. Make it with `Translator.load`."""
-
-    for_pictures = False
-    default_inferer: Callable = SliceInferer()
 
     def __init__(
         self,
@@ -54,29 +54,29 @@ class Translator:
         correction: Correction | None = None,
         epistemic: int = 0,
         network: nn.Module | None = None,
+        spacing: float | None = None,
     ) -> None:
         """`network` runs instead of the model's own generator. It is copied, and left as it is."""
-        self._check_medium(model)
         stored = model.stored_as(direction)
         self.direction, (self.sources, self.target) = direction, Direction.parse(direction)
-        self.source = self.sources[0]
-        self._read_order = [self.sources.index(name) for name in Direction.parse(stored).sources]
+        self.source, self.for_pictures = self.sources[0], model.for_pictures
         self._model, self._identity, self._correction = model, identity or {}, correction
-        self.preprocessing = [build_preprocessing(model.preprocessing[d]) for d in self.sources]
-        self._output = model.intensity(self.target)
-        factor = correction.factor if correction else 1.0
-        self.judge = Judge.of(model, stored, factor, self.medium.noun)
-        inferer = inferer or self.default_inferer
+        self._factor = correction.factor if correction else 1.0
+        self.spacing = _checked_spacing(spacing, model)
+        self.source_scale, self.target_scale = map(model.intensity, (self.source, self.target))
+        self._gather = OnSlicesOfFirst(model, direction, self.spacing)
+        self.judge = Judge.of(model, stored, self._factor, self.medium.noun)
+        usual: Callable = TileInferer() if model.for_pictures else SliceInferer()
+        inferer = inferer or usual
         network = model.network(stored) if network is None else network
-        self._replaced = _replacements(network, inferer, model, stored, self.default_inferer)
+        self._replaced = _replacements(network, inferer, model, stored, usual)
 
         def runner(spare: nn.Module) -> Runner:
             return Runner(for_inference(spare.eval(), hardware), inferer, hardware)
 
         self.network, self._there = network, runner(deepcopy(network))
         self._back = runner(model.network(str(Direction.parse(stored).back)))
-        self._with_dropout = runner(deepcopy(network)) if epistemic else None
-        self._epistemic = self._with_dropout and Epistemic(self._with_dropout, epistemic)
+        self._epistemic = Epistemic(runner(deepcopy(network)), epistemic) if epistemic else None
 
     @classmethod
     def load(
@@ -86,6 +86,7 @@ class Translator:
         *,
         device: str = "auto",
         precision: str = "auto",
+        spacing: float | None = None,
         epistemic: int = 0,
         calibrated: bool = True,
         inferer: Callable | None = None,
@@ -94,44 +95,46 @@ class Translator:
         """Open a training run, or by default the shipped model, in its first direction.
 
         Args:
+            spacing: the outputs get cubic voxels of this size in mm, not the first input's grid.
             epistemic: the number of further passes with dropout, for `epistemic` and `total`.
             calibrated: whether to apply the calibration beside the weights, if there is one.
             trust_classes: whether the model may name classes from outside ugac-med and MONAI.
         """
-        hardware, trained = (
-            Hardware.choose(device, precision),
-            Trained(model, direction, trust_classes),
-        )
-        cls._check_medium(trained.model)
+        hardware = Hardware.choose(device, precision)
+        trained = Trained(model, direction, trust_classes)
         correction = trained.correction if calibrated else None
         parts = (hardware, inferer, trained.identity, correction, epistemic)
-        return cls(trained.model, trained.direction, *parts)
+        return cls(trained.model, trained.direction, *parts, spacing=spacing)
 
     @property
     def medium(self) -> Medium:
         """How a batch finds its inputs and writes its outputs."""
-        return SCANS
+        scale = self.target_scale
+        return Pictures(scale.bits, scale.grey) if isinstance(scale, ScalePicture) else SCANS
 
     @property
     def target_window(self) -> tuple[float, float] | None:
         """The range of the translation, if it has calibrated units."""
-        return self._output.window
+        return self.target_scale.window
 
     @property
     def provenance(self) -> dict[str, Any]:
-        model = self._model
+        model, hardware = self._model, self._there.hardware
         descent = {"lineage": model.lineage, "licences": model.licences}
+        asked = {"spacing": self.spacing, "precision": hardware.asked_precision}
         return {
             "model": {**self._identity, "simulated": model.simulated, **model.training, **descent},
             "settings": {
                 "direction": self.direction,
-                "hardware": str(self._there.hardware),
+                "hardware": str(hardware),
                 "air_level": getattr(self._there.inferer, "air_level", 0),
                 "epistemic": self._epistemic.passes if self._epistemic else 0,
                 "calibration": self._correction and self._correction.model_dump(),
+                **{name: value for name, value in asked.items() if value},
                 **self._replaced,
             },
-            "units": self._output.units,
+            "units": self.target_scale.units,
+            "window": self.target_window and list(self.target_window),
             "versions": versions(),
         }
 
@@ -141,93 +144,79 @@ class Translator:
         Each is a path, a DICOM folder, a nibabel or SimpleITK image, a MONAI MetaTensor, or an
         array. Arrays need `affine`, from their indices to RAS millimetres.
         """
-        self._check_count(others)
+        if self.for_pictures:
+            raise UserError("The model was trained on pictures, but this needs one for scans.")
+        self._check_count(1 + len(others))
         pairs = zip((image, *others), self.sources, strict=True)
         return self.translate_volume(*(as_volume(each, affine, domain=d) for each, d in pairs))
 
-    def prepare(self, volume: Volume, *others: Volume) -> tuple[Prepared, Tensor, tuple[str, ...]]:
-        """The first input prepared; all on its grid, in the network's order; and the warnings."""
-        self._check_count(others)
-        first, *rest = map(lambda p, v: p.prepare(v), self.preprocessing, (volume, *others))
-        inputs, warnings = [first.voxels], list(first.warnings)
-        for name, prepared in zip(self.sources[1:], rest, strict=True):
-            try:
-                motion = find_motion(prepared.volume, first.volume)
-            except RegistrationError as error:
-                raise ScanError(
-                    f"Its {name} cannot be registered to its {self.source}: {error}. "
-                    "Check that they show one person."
-                ) from error
-            aligned = onto(prepared.volume, first.volume, motion)
-            missed = np.isnan(aligned)[head_mask(first.volume.voxels)].mean()
-            if missed > MOST_UNCOVERED:
-                warnings.append(
-                    f"Its {name} misses {missed:.0%} of the head in its {self.source}. "
-                    "Do not use the translation there."
-                )
-            warnings += [f"Its {name}: {text}" for text in prepared.warnings]
-            inputs.append(torch.from_numpy(np.nan_to_num(aligned).T)[None])
-        voxels = torch.cat([inputs[index] for index in self._read_order]) if rest else inputs[0]
-        return first, voxels, tuple(warnings)
-
     def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
-        """The outputs lie on the grid of the first."""
-        prepared, voxels, warnings = self.prepare(volume, *others)
-        thickness = prepared.spacing[2]
-        outputs = self.run(voxels, thickness)
-        if not outputs.sum().isfinite():
+        """One volume for each of `sources`, as it was read."""
+        inputs = self.prepare(volume, *others)
+        prediction = self._there.predict(inputs.voxels, inputs.affine)
+        if not prediction.is_finite:
             raise ScanError("The model gave values that are not finite for it.")
-
-        restored = partial(self.preprocessing[0].restore, prepared=prepared)
-        image, scale, shape = outputs.split([len(outputs) - 2, 1, 1])
-        maps = {"translation": self._output.in_own_units(restored(image))}
-        if self._model.uncertainty:
-            factor = self._correction.factor if self._correction else 1.0
-            maps |= {
-                "scale": factor * self._output.unit * restored(scale),
-                "shape": restored(shape),
-            }
-            # From the resampled α and β, so that the three agree in every voxel.
-            maps["uncertainty"] = _sigma(maps["scale"], maps["shape"])
-        else:
-            warnings += (NO_UNCERTAINTY,)
-        if self._epistemic and (runner := self._with_dropout):
-            spread = self._epistemic.sigma(lambda: runner.run(voxels, thickness)[:-2], centre=image)
-            maps["epistemic"] = self._output.unit * restored(spread)
-            if self._model.uncertainty:
-                maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
-        verdict = self.judge(self.signals(voxels, prepared.image.affine.numpy(), outputs))
+        verdict = self.judge(self.signals(inputs.voxels, inputs.affine, prediction))
+        warnings = inputs.warnings + (() if self._model.uncertainty else (NO_UNCERTAINTY(),))
+        needs_review = verdict.review or any(Finding.of(w).severity == "review" for w in warnings)
         return Translation(
-            {kind: volume.with_voxels(values) for kind, values in maps.items()},
+            self._maps(prediction, inputs),
             warnings + verdict.reasons,
-            "review" if verdict.review else "ok",
+            "review" if needs_review else "ok",
             expected_error=verdict.expected_error,
-            source=volume,
+            inputs=(volume, *others),
             settings={"direction": self.direction, **self.provenance},
         )
 
-    def run(self, voxels: Tensor, thickness_mm: float, which: Tensor | None = None) -> Tensor:
-        """Prepared (inputs, Z, Y, X) to the image, α and β, of all slices or of `which`."""
-        return self._there.run(voxels, thickness_mm, which)
+    def prepare(self, *volumes: Volume) -> Inputs:
+        self._check_count(len(volumes))
+        return self._gather(volumes)
 
-    def signals(self, voxels: Tensor, affine: np.ndarray, outputs: Tensor | None = None) -> Signals:
-        """What the verdict rests on, for prepared inputs. `outputs` saves a pass."""
+    def signals(
+        self, voxels: Tensor, affine: np.ndarray, made: Prediction | None = None
+    ) -> Signals:
+        """What the verdict rests on, for prepared inputs. `made` saves a pass."""
+        if self.for_pictures:
+            colours = middle_of(voxels)
+            made = self._there.predict(colours, affine)
+            returned = self._back.predict(made.image, affine).image
+            error = (returned - colours).abs().mean().item()
+            return {"round_trip": error, "sigma": made.sigma.mean().item()}
         there = self._there.leg(float(np.linalg.norm(affine[:3, 2])), *voxels.split(1)[1:])
-        translated = None if outputs is None else outputs.transpose(0, 1)
+        translated = made and torch.cat([made.image, made.scale, made.shape]).transpose(0, 1)
         return measure(voxels, affine, there, self._back.leg(), translated)
 
-    @classmethod
-    def _check_medium(cls, model: Model) -> None:
-        if model.for_pictures != cls.for_pictures:
-            asked = "scans" if model.for_pictures else "pictures"
-            raise UserError(
-                f"The model was trained on {model.medium}, but this needs one for {asked}."
-            )
+    def _maps(self, prediction: Prediction, inputs: Inputs) -> dict[str, Volume]:
+        """On the grid of the outputs, in the target's own units."""
+        image, unit = inputs.restore(prediction.image), self.target_scale.unit
+        maps = {"translation": self.target_scale.in_own_units(image.voxels)}
+        if self._model.uncertainty:
+            maps["scale"] = self._factor * unit * inputs.restore(prediction.scale).voxels
+            maps["shape"] = inputs.restore(prediction.shape).voxels
+            # From the resampled α and β, so that the three agree in every voxel.
+            maps["uncertainty"] = _sigma(maps["scale"], maps["shape"])
+        if self._epistemic:
+            spread = self._epistemic.sigma(inputs.voxels, prediction)
+            maps["epistemic"] = unit * inputs.restore(spread).voxels
+            if self._model.uncertainty:
+                maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
+        return {kind: image.with_voxels(values) for kind, values in maps.items()}
 
-    def _check_count(self, others: Sequence[object]) -> None:
-        if 1 + len(others) != len(self.sources):
+    def _check_count(self, count: int) -> None:
+        if count != len(self.sources):
             wanted = " and ".join(self.sources)
-            raise UserError(f"{self.direction} reads {wanted}, but {1 + len(others)} were given.")
+            raise UserError(f"{self.direction} reads {wanted}, but {count} were given.")
+
+
+def _checked_spacing(spacing: float | None, model: Model) -> float | None:
+    if spacing is None:
+        return None
+    if model.for_pictures:
+        raise UserError("--spacing is not for pictures. Leave it out.")
+    least, most = SPACING_MM
+    if not least <= spacing <= most:
+        raise UserError(f"--spacing takes from {least:g} to {most:g} millimetres, not {spacing}.")
+    return float(spacing)
 
 
 def _replacements(

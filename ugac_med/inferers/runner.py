@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import torch
-from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import ScanError
+from ugac_med.inferers.prediction import Prediction
 from ugac_med.networks.generator import context_steps
 
 
@@ -29,14 +30,15 @@ class Runner(nn.Module):
             )
         return outputs
 
+    def predict(
+        self, voxels: Tensor, affine: np.ndarray, which: Tensor | None = None
+    ) -> Prediction:
+        """From (inputs or colours, Z, Y, X) on the grid of `affine`. `which` picks some slices."""
+        return Prediction.of(self.run(voxels, float(np.linalg.norm(affine[:3, 2])), which), affine)
+
     @torch.no_grad()
     def run(self, voxels: Tensor, thickness_mm: float, which: Tensor | None = None) -> Tensor:
         """(inputs or colours, Z, Y, X) to (channels + 2, Z, Y, X). `which` picks some slices."""
-        if not isinstance(self.inferer, Inferer):  # a class written for the first release
-            made = self.inferer(voxels.flatten(0, 1), self.network, self.hardware)
-            maps = torch.cat([made[:, 0], made[0, 1:]])[:, None]
-            maps = maps if voxels.shape[1] == 1 else made.transpose(0, 1)
-            return maps if which is None else maps[:, which]
         planes = with_context(voxels, self.network, thickness_mm, which)
         axis = 2 + getattr(self.inferer, "spatial_dim", 0)  # along which MONAI's cuts slices
         return self.inferer(planes[None].movedim(2, axis), self).movedim(axis, 2)[0].cpu()

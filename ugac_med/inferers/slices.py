@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from monai.inferers import Inferer
 from torch import Tensor, nn
 
 from ugac_med.compute.cores import map_over_cores
@@ -21,7 +20,7 @@ NO_MEMORY = "The GPU has too little memory, even for one slice. Free some, or us
 
 
 @dataclass(frozen=True)
-class SliceInferer(Inferer):
+class SliceInferer:
     """Like MONAI's along the first axis, but it skips the air and gives each core its own slices.
 
     Args:
@@ -49,7 +48,7 @@ class SliceInferer(Inferer):
         outputs = made[0][None] if len(made) == 1 else torch.stack(made)
         outputs = outputs.to(inputs.device, non_blocking=True)  # which takes pinned memory
         if made[0].is_cuda:
-            torch.cuda.current_stream().synchronize()
+            torch.cuda.current_stream(made[0].device).synchronize()
         return outputs
 
     def _on_device(self, planes: Tensor, network: Callable) -> Tensor:

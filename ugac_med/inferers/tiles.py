@@ -6,14 +6,13 @@ from itertools import product
 from typing import Any
 
 import torch
-from monai.inferers import Inferer
 from torch import Tensor
 
 GRID = 32  # tiles start on the grid of the deepest level, so that their strides agree
 
 
 @dataclass(frozen=True)
-class TileInferer(Inferer):
+class TileInferer:
     """Each tile is seen with a margin, which is dropped.
 
     MONAI's sliding window would blend each tile's border in, and pad a small picture to a tile.

@@ -7,11 +7,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from monai.transforms import Transform
-
 from ugac_med.errors import UserError
-from ugac_med.moved import current_name
 from ugac_med.transforms.preprocessing import Preprocessing
+from ugac_med.transforms.step import Step
 
 Blueprint = dict[str, Any]  # an argument may be a blueprint itself, as a backbone is
 Part = TypeVar("Part")
@@ -26,7 +24,7 @@ def record(target: str, arguments: Mapping[str, Any]) -> Blueprint:
     for name, value in arguments.items():
         if not _is_plain(value):
             raise UserError(f"A model file cannot record {name} of {target}: use plain values.")
-    return json.loads(json.dumps({"_target_": current_name(target), **defaults, **arguments}))
+    return json.loads(json.dumps({"_target_": target, **defaults, **arguments}))
 
 
 def build(blueprint: Blueprint, base: type[Part]) -> Part:
@@ -40,7 +38,7 @@ def build(blueprint: Blueprint, base: type[Part]) -> Part:
 
 
 def build_preprocessing(blueprints: list[Blueprint]) -> Preprocessing:
-    return Preprocessing([build(step, Transform) for step in blueprints])  # type: ignore[type-abstract]
+    return Preprocessing(list(map(_step, blueprints)))
 
 
 def foreign_classes(blueprint: Blueprint) -> Iterator[str]:
@@ -49,6 +47,16 @@ def foreign_classes(blueprint: Blueprint) -> Iterator[str]:
         yield target
     for argument in filter(_is_blueprint, blueprint.values()):
         yield from foreign_classes(argument)
+
+
+def _step(blueprint: Blueprint) -> Step:
+    if issubclass(_locate(str(blueprint["_target_"]), object), Step):
+        return build(blueprint, Step)
+    from monai.transforms import Transform  # which takes seconds
+
+    from ugac_med.transforms.monai_step import MonaiStep
+
+    return MonaiStep(build(blueprint, Transform))  # type: ignore[type-abstract]
 
 
 def _locate(target: str, base: type[Part]) -> type[Part]:

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from ugac_med import shipped
 from ugac_med.direction import Direction
 from ugac_med.errors import UserError
-from ugac_med.moved import current_name
 from ugac_med.networks.grey import keep_grey
 from ugac_med.store import exported, tensor_file
 from ugac_med.store.blueprint import Blueprint, build, build_preprocessing, foreign_classes
+from ugac_med.store.former_names import current_name
 from ugac_med.transforms.intensity import ScaleIntensity
 
 FORMAT = 3

@@ -1,1 +1,1 @@
-"""MONAI transforms: to the model's grid and scale and back, and augmentation."""
+"""To the model's grid and scale and back, and augmentation."""

@@ -1,59 +1,44 @@
-"""MONAI transforms that bring a volume to the model's grid.
-
-Each works on a (C, X, Y, Z) MetaTensor whose affine is in millimetres.
-"""
+"""The steps that bring a volume to the model's grid, and its maps to a grid of cubes."""
 
 import math
-from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from monai.transforms import InvertibleTransform, Orientation, Transform
+from nibabel import orientations
+from nibabel.affines import from_matvec
 from torch.nn import functional
 
 from ugac_med.errors import ScanError
 from ugac_med.io.checks import check_resampled
-from ugac_med.volume import Volume
+from ugac_med.transforms.step import Step
+from ugac_med.volume import Grid, Volume
 
 FIELD_OF_VIEW_MM = (16.0, 1000.0)
 THICK_MM, THICK_RATIO = 2.2, 1.8  # slices from this thick, and this many times their pixels' size
 AXES = ("ASR", "RSA", "RAS")  # of sagittal, coronal and axial slices
-LABELS = (("L", "R"), ("P", "A"), ("I", "S"))
 
 
-class LoadVolume(Transform):
-    """A checked volume to a MetaTensor. MONAI's LoadImage can misread the geometry in silence."""
+class LoadVolume(Step):
+    """The voxels as float32. MONAI's LoadImage can misread the geometry in silence."""
 
-    def __call__(self, volume: Volume) -> MetaTensor:
-        voxels = torch.from_numpy(np.array(volume.voxels, dtype=np.float32))
-        return MetaTensor(voxels[None], affine=torch.from_numpy(volume.affine.copy()))
+    def __call__(self, volume: Volume) -> Volume:
+        return Volume(np.array(volume.voxels, np.float32), volume.affine, volume.warnings)
 
 
-class OwnPlane(InvertibleTransform):
+class OwnPlane(Step):
     """Turn a scan so that its slices are axial or, in a stack of thick ones, stay its own."""
 
-    def __call__(self, image: MetaTensor) -> MetaTensor:
-        steps = image.affine[:3, :3].numpy()
-        spacing = np.linalg.norm(steps, axis=0)
-        _, middle, most = np.sort(spacing)
-        is_stack = most >= max(THICK_MM, THICK_RATIO * middle)
-        axes = AXES[np.abs(steps[:, spacing.argmax()]).argmax() if is_stack else 2]
-        turned = _turn(axes)(image)
-        self.push_transform(turned, extra_info={"axes": axes})
-        return turned
+    def __call__(self, volume: Volume) -> Volume:
+        turn = orientations.ornt_transform(*_stored_and_wanted(volume.grid))
+        affine = volume.affine @ orientations.inv_ornt_aff(turn, volume.voxels.shape)
+        return Volume(_turned(volume.voxels, turn), affine, volume.warnings)
 
-    def inverse(self, image: MetaTensor) -> MetaTensor:
-        return _turn(self.pop_transform(image)["extra_info"]["axes"]).inverse(image)
+    def undo(self, values: np.ndarray, before: Grid) -> np.ndarray:
+        stored, wanted = _stored_and_wanted(before)
+        return _turned(values, orientations.ornt_transform(wanted, stored))
 
 
-@cache  # MONAI inverts only with the very object that was applied
-def _turn(axes: str) -> Any:
-    return Orientation(axes, labels=LABELS)
-
-
-class InPlaneSpacing(InvertibleTransform):
+class InPlaneSpacing(Step):
     """Resample each slice to about `spacing` mm, and leave the slices where they are.
 
     Unlike MONAI's Spacing it filters before it shrinks, and keeps the field of view exactly.
@@ -64,8 +49,8 @@ class InPlaneSpacing(InvertibleTransform):
             raise ValueError("spacing must be positive")
         self.spacing = spacing
 
-    def __call__(self, image: MetaTensor) -> MetaTensor:
-        extent = [image.shape[axis + 1] * float(image.pixdim[axis]) for axis in (0, 1)]
+    def __call__(self, volume: Volume) -> Volume:
+        extent = volume.grid.extent[:2]
         least, most = FIELD_OF_VIEW_MM
         # The other side may be thin: a few sagittal slices are a scan too.
         if not least <= max(extent) <= most:
@@ -75,26 +60,52 @@ class InPlaneSpacing(InvertibleTransform):
             )
         # The margin keeps a size that ends in .5 from rounding two ways.
         size = [max(1, math.floor(side / self.spacing + 0.501)) for side in extent]
-        check_resampled([*size, image.shape[3]])  # headers are checked for the usual spacing
-        resized = _resize(image, size)
-        self.push_transform(resized, orig_size=image.shape[1:])
-        return resized
+        shape = [*size, volume.voxels.shape[2]]
+        check_resampled(shape)  # headers are checked for the usual spacing
+        steps = np.divide(volume.voxels.shape, shape)
+        affine = volume.affine @ from_matvec(np.diag(steps), (steps - 1) / 2)
+        return Volume(_resized(volume.voxels, size), affine, volume.warnings)
 
-    def inverse(self, image: MetaTensor) -> MetaTensor:
-        return _resize(image, list(self.pop_transform(image)["orig_size"][:2]))
+    def undo(self, values: np.ndarray, before: Grid) -> np.ndarray:
+        return _resized(values, list(before.shape[:2]))
 
 
-def _resize(image: MetaTensor, size: list[int]) -> MetaTensor:
-    if list(image.shape[1:3]) == size:
-        return image
-    slices = image.as_tensor().permute(3, 0, 1, 2)
+def in_cubes(volume: Volume, spacing: float) -> Volume:
+    """By cubic interpolation, along its own axes. No value leaves the range of the given ones."""
+    grid, values = volume.grid.in_cubes(spacing), volume.voxels
+    check_resampled(grid.shape)
+    for old, new, step in zip(values.shape, grid.shape, spacing / volume.spacing, strict=True):
+        values = np.tensordot(values, _cubic_weights(old, new, step), (0, 1))  # the axes take turns
+    return Volume(values.clip(volume.voxels.min(), volume.voxels.max()), grid.affine)
+
+
+def _cubic_weights(old: int, new: int, step: float) -> np.ndarray:
+    """(new, old), of Keys' kernel. Where voxels grow it is widened, and so filters.
+
+    >>> (_cubic_weights(6, 3, 0.5) @ np.arange(6)).tolist()
+    [2.0, 2.5, 3.0]
+    """
+    places = ((old - 1) / 2 + step * (np.arange(new) - (new - 1) / 2)).clip(0, old - 1)
+    x = np.abs(places[:, None] - np.arange(old)) / max(step, 1)
+    weights = np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, (x < 2) * (1 - x) * (2 - x) ** 2 / 2)
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _stored_and_wanted(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    _, middle, most = np.sort(grid.spacing)
+    is_stack = most >= max(THICK_MM, THICK_RATIO * middle)
+    axes = AXES[np.abs(grid.affine[:3, grid.spacing.argmax()]).argmax() if is_stack else 2]
+    return orientations.io_orientation(grid.affine), orientations.axcodes2ornt(axes)
+
+
+def _turned(values: np.ndarray, turn: np.ndarray) -> np.ndarray:
+    turned = orientations.apply_orientation(values, turn)
+    return turned.copy("K") if min(turned.strides) < 0 else turned  # torch takes no flipped view
+
+
+def _resized(values: np.ndarray, size: list[int]) -> np.ndarray:
+    if list(values.shape[:2]) == size:
+        return values
+    slices = torch.from_numpy(values)[None].permute(3, 0, 1, 2)
     slices = functional.interpolate(slices, size, mode="bilinear", antialias=True)
-    to_old_indices = torch.eye(4, dtype=torch.float64)
-    for axis in (0, 1):
-        step = image.shape[axis + 1] / size[axis]
-        to_old_indices[axis, axis], to_old_indices[axis, 3] = step, (step - 1) / 2
-    return MetaTensor(
-        slices.permute(1, 2, 3, 0),
-        affine=image.affine @ to_old_indices,
-        applied_operations=list(image.applied_operations),
-    )
+    return slices[:, 0].permute(1, 2, 0).numpy()

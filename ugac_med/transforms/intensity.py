@@ -1,13 +1,12 @@
-"""How a (C, X, Y, Z) MetaTensor comes to the model's scale of intensities."""
+"""How a volume comes to the model's scale of intensities."""
 
 from typing import Literal
 
 import numpy as np
-from monai.data import MetaTensor
-from monai.transforms import Transform
 
 from ugac_med.transforms.head import head_mask
 from ugac_med.transforms.magnitude import as_magnitude
+from ugac_med.transforms.step import Step
 from ugac_med.transforms.white_matter import white_matter_level
 from ugac_med.volume import Volume
 
@@ -16,7 +15,7 @@ BRIGHTEST = 10.0  # times the head's mean; beyond it lie only spikes
 SAMPLE_STRIDE = 7
 
 
-class ScaleIntensity(Transform):
+class ScaleIntensity(Step):
     """Divide by the head's mean or by its white matter, or map a window for calibrated units."""
 
     def __init__(
@@ -46,16 +45,20 @@ class ScaleIntensity(Transform):
         """What must be done before resampling mixes the voxels. A window has its own zero."""
         return volume if self.window else as_magnitude(volume)
 
+    def findings(self, volume: Volume) -> tuple[str, ...]:
+        """Where a volume that is to be translated does not suit this scale."""
+        return ()
+
     def in_own_units(self, values: np.ndarray) -> np.ndarray:
         """From the model's scale to the range that `units` states."""
         if self.window:
             return self.zero + self.unit * values.clip(0, WINDOW_TOP)
         return values.clip(0)
 
-    def __call__(self, image: MetaTensor) -> MetaTensor:
+    def __call__(self, volume: Volume) -> Volume:
+        voxels = volume.voxels
         if self.window:
-            return ((image - self.zero) / self.unit).clamp(0, WINDOW_TOP)  # type: ignore[return-value]
-        voxels = image.as_tensor()[0].numpy()
+            return volume.with_voxels(((voxels - self.zero) / self.unit).clip(0, WINDOW_TOP))
         head = head_mask(voxels)
         # Where `cleaned` found no clear zero, as under heavy noise, air may still lie below it.
         air = min(float(np.quantile(voxels[::2, ::2], 0.1)), 0.0) if voxels.min() < 0 else 0.0
@@ -63,8 +66,7 @@ class ScaleIntensity(Transform):
         # One corrupt voxel could outweigh all the others.
         brightest = BRIGHTEST * np.quantile(tissue[::SAMPLE_STRIDE], 0.99)
         mean = float(tissue.clip(max=brightest).mean(dtype=np.float64))
-        affine = image.affine.numpy()
         # A scan with nothing deep, such as the crown alone, has only its mean to go by.
-        if self.by_white_matter and (white := white_matter_level(voxels, head, affine)):
+        if self.by_white_matter and (white := white_matter_level(voxels, head, volume.affine)):
             mean = white - air
-        return (image - air).div_(mean).clamp_(0, BRIGHTEST)  # type: ignore[return-value]
+        return volume.with_voxels(((voxels - air) / np.float32(mean)).clip(0, BRIGHTEST))

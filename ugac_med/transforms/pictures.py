@@ -3,14 +3,28 @@
 from collections.abc import Sequence
 
 import numpy as np
-from monai.data import MetaTensor
 
-from ugac_med.io.pictures.picture import to_grey
+from ugac_med.findings import Kind
+from ugac_med.io.pictures.picture import is_grey, to_grey
 from ugac_med.networks.generator import CENTRE
 from ugac_med.transforms.intensity import ScaleIntensity
 from ugac_med.volume import Volume
 
 SPREAD = 0.6  # on the model's scale: about that of a head
+
+COLOUR_LOST = Kind(
+    "colour_lost",
+    "warning",
+    "It has colour, but the model was trained on grey pictures, so it was made grey.",
+)
+NO_COLOUR = Kind(
+    "no_colour", "warning", "It is grey, but the model was trained on colour pictures."
+)
+TOO_BRIGHT = Kind(
+    "too_bright",
+    "review",
+    "It is brighter than the range of the training pictures, and was clipped to it.",
+)
 
 
 class ScalePicture(ScaleIntensity):
@@ -56,9 +70,16 @@ class ScalePicture(ScaleIntensity):
         """The colours lie along the last axis."""
         return (self.mean + self.unit * (values - CENTRE)).clip(0, self.white)
 
-    def __call__(self, image: MetaTensor) -> MetaTensor:
-        """A file's (1, W, H, 3) to (3, W, H, 1): one slice, whose channels are its colours."""
-        shares = to_grey(image.numpy()) if self.grey else image.numpy()
+    def __call__(self, volume: Volume) -> Volume:
+        """A picture is a volume of (W, H, 3), from 0 to 1."""
+        shares = to_grey(volume.voxels) if self.grey else volume.voxels
         levels = (shares * (2**self.bits - 1)).clip(0, self.white)
-        scaled = (levels - self.mean) / self.unit + CENTRE
-        return MetaTensor(scaled.swapaxes(0, 3), affine=image.affine)
+        return volume.with_voxels((levels - self.mean) / self.unit + CENTRE)
+
+    def findings(self, volume: Volume) -> tuple[str, ...]:
+        found = []
+        if is_grey(volume.voxels) != self.grey:
+            found.append(COLOUR_LOST() if self.grey else NO_COLOUR())
+        if volume.voxels.max() > 1.001 * self.brightest:
+            found.append(TOO_BRIGHT())
+        return tuple(found)

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from ugac_med import shipped
 from ugac_med.errors import UserError
-from ugac_med.moved import current_name
+from ugac_med.store.former_names import current_name
 from ugac_med.store.blueprint import Blueprint, record
 from ugac_med.store.model_file import Model, locate
 from ugac_med.validation import describe, flatten, suggestion
