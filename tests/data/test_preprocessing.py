@@ -23,7 +23,7 @@ def test_slices_are_resampled_in_their_plane_and_keep_their_place(spacing):
     assert prepared.spacing == pytest.approx((0.9375, 0.9375, spacing[2]), rel=0.02)
     centre = ndimage.center_of_mass(prepared.slices.numpy().T)
     np.testing.assert_allclose(
-        apply_affine(prepared.image.affine, centre), apply_affine(affine, (23.5, 32.5, 1)), atol=0.1
+        apply_affine(prepared.affine, centre), apply_affine(affine, (23.5, 32.5, 1)), atol=0.1
     )
 
 

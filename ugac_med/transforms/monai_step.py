@@ -5,7 +5,7 @@ from copy import deepcopy
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Compose, Transform
+from monai.transforms import InvertibleTransform, Transform
 
 from ugac_med.transforms.step import Step, Undo
 from ugac_med.volume import Volume
@@ -20,9 +20,11 @@ class MonaiStep(Step):
         affine, operations = made.affine, made.applied_operations
 
         def undo(values: np.ndarray) -> np.ndarray:
+            if not isinstance(self.transform, InvertibleTransform):
+                return values
             image = as_tensor(Volume(values, affine.numpy()))
             image.applied_operations = deepcopy(operations)
-            return Compose([self.transform]).inverse(image).as_tensor()[0].numpy()
+            return self.transform.inverse(image).as_tensor()[0].numpy()
 
         warnings = (*volume.warnings, *made.meta.get("warnings", ()))
         return Volume(made.as_tensor()[0].numpy(), affine.numpy(), warnings), undo
