@@ -111,3 +111,15 @@ def test_what_cannot_be_measured_says_why(source, out, labels, capsys):
     assert {row["input"] for row in rows(out)} == {"good.nii"}
     (out / "regions.csv").write_text("mine")
     assert (ugac_med("regions", out, labels), (out / "regions.csv").read_text()) == (2, "mine")
+
+
+def test_a_brats_folder_holds_its_own_label_maps(source, out):
+    for case in "AB":
+        for ending in ("t1n", "t2f"):
+            save_nifti(source / f"{case}/{case}-{ending}.nii")
+        put(source / f"{case}/{case}-seg.nii")
+        put(source / f"{case}/mask.nii", nib.Nifti1Image(np.sign(LABELS), GRID.affine))
+    translate(source, out, report=False)
+    assert ugac_med("regions", out, source) == 0
+    assert column(out, "label") == [3, 41, 2035] * 2
+    assert {row["target"] for row in rows(out)} == {"t2"}

@@ -104,7 +104,19 @@ def test_a_domain_folder_in_the_other_case_is_pointed_out(root):
     if (root / "t2").exists():
         pytest.skip("this file system ignores case")
     with pytest.raises(UserError, match=r"matches t2 .* but there is T2"):
-        cohort_of(folders(root))
+        cohort_of(spec(root))
+    assert names(find_sources(folders(root)).training)["t2"] == ["T2/c.nii"]
+
+
+def test_a_folder_in_any_layout_needs_no_spec(tmp_path):
+    save_scans(tmp_path, *(f"{c}/{c}_{end}.nii" for c in "AB" for end in ("t1ce", "t2", "seg")))
+    save_scans(tmp_path, "A/A_t1.nii", "unknown.nii")
+    sources = find_sources(folder_spec(tmp_path, ["t1", "t2", "t1c"], "pairs"))
+    assert [{d: s.name[4:] for d, s in own.items()} for own in sources.paired.values()] == [
+        {"t1": "t1.nii", "t2": "t2.nii", "t1c": "t1ce.nii"},
+        {"t2": "t2.nii", "t1c": "t1ce.nii"},
+    ]
+    assert not sources.problems
 
 
 def test_an_empty_domain_is_named(root):

@@ -43,7 +43,8 @@ def held(root, **options):
             {"IXI2-HH": "pd t1 t2", "IXI3-HH": "t2"},
         ),
         (
-            "anna/t1_mprage anna/t2_tse anna/t2_tirm_tra_dark-fluid anna/dwi bert/t1_mprage_sag_p2_iso",
+            "anna/t1_mprage anna/t2_tse anna/t2_tirm_tra_dark-fluid anna/dwi "
+            "bert/t1_mprage_sag_p2_iso",
             {"anna": "flair other t1 t2", "bert": "t1"},
         ),
         ("anna/Ax_T2_FSE_4mm anna/Sag_3D_T1+C anna/anna_FLAIR", {"anna": "flair t1c t2"}),
@@ -59,7 +60,8 @@ def held(root, **options):
         ),
         ("PD/1/t1 HC/1/t2 seg_study/x_t1", {"PD/1": "t1", "HC/1": "t2", "seg_study/x": "t1"}),
         (
-            "P18/T1/P18_T1_FLAIR P18/T1/P18_T1_T1 P18/T1/P18_T1_MASK P18/T2/P18_T2_FLAIR P19/T1/P19_T1_FLAIR",
+            "P18/T1/P18_T1_FLAIR P18/T1/P18_T1_T1 P18/T1/P18_T1_MASK "
+            "P18/T2/P18_T2_FLAIR P19/T1/P19_T1_FLAIR",
             {"P18_T1": "flair mask t1", "P18_T2": "flair", "P19_T1": "flair"},
         ),
         ("T1/anna_t1 T1/anna_flair T2/anna_t2", {"T1/anna": "flair t1", "T2/anna": "t2"}),

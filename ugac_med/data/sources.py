@@ -13,7 +13,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from ugac_med.data.simulation import REPETITION_AND_ECHO_MS, simulate_head
-from ugac_med.data.spec import DataSpec
+from ugac_med.data.spec import WHOLE_ROOT, DataSpec
 from ugac_med.errors import UserError
 from ugac_med.exams import Entry, Exam, Index
 from ugac_med.exams.index import label, search
@@ -170,7 +170,20 @@ class SpecSearch:
         taken = [entry for exam in held_out for entry in exam.entries]
         files, people = {entry.found for entry in taken}, set(map(self._person, taken)) - {""}
         known_problems, scans, set_aside = len(self.problems), [], False
-        for entry in (entry for entry in self._index.entries if _lies_in(entry, paths)):
+        matched = [entry for entry in self._index.entries if _lies_in(entry, paths)]
+        if getattr(self.spec.domains[domain], key) == [WHOLE_ROOT]:
+            matched = [e for e in matched if e.contrast == domain or e.stands_in_for(domain)]
+        if self.spec.domains[domain].select == "contrast":  # a t1c is a t1 for want of a plain one
+            plain = {e.exam_name for e in matched if e.contrast == domain and not e.flaw}
+            matched = [
+                e
+                for e in matched
+                if not (
+                    e.stands_in_for(domain)
+                    and (e.exam_name in plain or e.contrast in self.spec.domains)
+                )
+            ]
+        for entry in matched:
             if _lies_in(entry, excluded) or entry.found in files:
                 set_aside = True
             elif self._person(entry) in people:
@@ -273,8 +286,10 @@ class SpecSearch:
         return False
 
     def _matches(self, domain: str, key: str) -> list[Path]:
-        paths = []
-        for pattern in getattr(self.spec.domains[domain], key):
+        paths, patterns = [], getattr(self.spec.domains[domain], key)
+        if patterns == [WHOLE_ROOT]:
+            return [self.root]  # from the top, a search knows which folders to leave out
+        for pattern in patterns:
             # Path.glob takes neither absolute patterns nor linked folders under **.
             found = glob.glob(pattern, root_dir=self.root, recursive=True)  # noqa: PTH207
             if not found:

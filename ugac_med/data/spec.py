@@ -17,11 +17,12 @@ from pydantic import (
 )
 
 from ugac_med.errors import UserError
-from ugac_med.io import bids
+from ugac_med.exams import find_exams
 from ugac_med.validation import describe
 
 FORMAT = 1
 MAX_BYTES = 2**20
+WHOLE_ROOT = "./*"
 
 
 def _as_patterns(value: object) -> object:
@@ -113,9 +114,11 @@ def check_domains(names: list[str]) -> list[str]:
 
 
 def pattern_of(root: Path, domain: str) -> str:
-    """A folder has one subfolder for each domain, or is a BIDS tree."""
-    is_bids = not (root / domain).exists() and any(root.glob("sub-*/**/anat/"))
-    return f"sub-*/**/anat/sub-*_{bids.suffix_of(domain)}.nii*" if is_bids else domain
+    """The domain's subfolder or, in any other layout, whatever the index takes for the domain."""
+    if (root / domain).exists() or not root.is_dir():
+        return domain
+    entries = find_exams(root, contrasts=[domain]).entries
+    return WHOLE_ROOT if any(entry.contrast == domain for entry in entries) else domain
 
 
 def folder_spec(root: Path, domains: list[str], key: str = "include") -> DataSpec:

@@ -3,7 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ugac_med.errors import UserError
 from ugac_med.exams.contrast import modality_of
@@ -13,7 +13,7 @@ from ugac_med.exams.labels import Labeller
 from ugac_med.exams.studies import with_people
 from ugac_med.exams.table import overrule
 from ugac_med.io.discovery import find_scans_among
-from ugac_med.io.scan import Found
+from ugac_med.io.scan import Found, Unusable
 from ugac_med.io.walk import absolute
 
 
@@ -41,9 +41,6 @@ class Index:
 
     def exam_of(self, entry: Entry) -> Exam | None:
         return self._exams.get((entry.person, entry.visit))
-
-    def name(self, entry: Entry) -> str:
-        return entry.name
 
 
 def find_exams(
@@ -125,6 +122,12 @@ def label(
     series = [entry for entry in entries if entry.found.acquisition.origin]
     named = {id(entry.found): entry for entry in with_people(series, labeller.vocabulary)}
     return [named.get(id(entry.found), entry) for entry in entries]
+
+
+def exam_names(paths: Sequence[PurePath]) -> list[str]:
+    """The exam of each file, going by these relative paths alone."""
+    top = Path(os.sep)
+    return [e.exam_name for e in label(top, (Unusable(top / p, "skipped", "") for p in paths), ())]
 
 
 def _may_be_a_scan(entry: Entry) -> bool:

@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
 def brats(file: Path, path: str) -> Case | None:
     (folder, _, name), case = path.rpartition("/"), file.parent.name
-    ending = name.startswith(case) and BRATS_ENDING.fullmatch(name, len(case))
+    ending = case and name.startswith(case) and BRATS_ENDING.fullmatch(name, len(case))
     if not ending or re.match(r"(?i)sub-|(t\d|flair)$", case):
         return None
     return Case("brats", folder or case, ending[0][1:], "its BraTS name")

@@ -13,7 +13,7 @@ MASK_WORDS = r"((brain|lesions?|tumou?r) )?(masks?|labels?|d?segs?|segmentations
 OTHER_FOLDERS = r"dwi|dti|adc|func|bold|fmap|perf|asl|swi|tof"
 VISIT_WORDS = r"ses|session|visit|tp|time|time ?point|wave|follow ?up"
 VISIT = re.compile(
-    rf"(?i)(^|[-_ /])(({VISIT_WORDS})[-_ ]?(?<=[-_ ])[a-z0-9]+|({VISIT_WORDS}|t)\d+)$"
+    rf"(?i)(^|[-_ /])(({VISIT_WORDS})[-_ ]?(?<=[-_ ])[a-z0-9]+|({VISIT_WORDS})\d+|t\d)$"
 )
 PLANE = r"ax|axial|tra|sag|sagittal|cor|coronal|[23]d"
 # How a scan was made, which differs between one person's scans. P2 alone may be a patient.

@@ -2,8 +2,9 @@
 
 import csv
 import io
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
@@ -14,20 +15,20 @@ from ugac_med.batch.folder import REGIONS_FILE, gather_jobs, lock_output_dir
 from ugac_med.batch.manifest import MANIFEST_FILE, Item, Manifest
 from ugac_med.batch.names import real_inputs
 from ugac_med.batch.outputs import read_output
-from ugac_med.batch.selection import input_root
 from ugac_med.errors import ScanError, UserError, writing_to
+from ugac_med.exams.index import exam_names, input_root
 from ugac_med.io import bids
 from ugac_med.io.atomic import atomic_path
-from ugac_med.io.discovery import find_scans
+from ugac_med.io.discovery import SCAN_EXTENSION, find_scans
 from ugac_med.io.scan import Found, Unusable
 from ugac_med.text import csv_cell
 from ugac_med.volume import Volume
 
 COLUMNS = (
     *("input", "label", "volume_mm3", "share_covered", "mean_translation", "mean_sigma"),
-    *("trust", "translation"),
+    *("trust", "translation", "target"),
 )
-LABEL_ENDINGS = ("_dseg", "_seg", "_labels", "_label", "_mask")
+LABEL_ENDING = re.compile(r"(?i)(^|[-_])(d?seg|labels?|mask)$")
 LABELS_OWN_ENTITIES = {"desc", "seg", "atlas", "label", "res"}
 MAX_LABEL = 2**24  # voxels are read as float32, which holds no larger whole numbers exactly
 MAX_LISTED = 20
@@ -48,26 +49,25 @@ def regions(output_dir: Path, labels: Path) -> int:
     Manifest.read(output_dir / MANIFEST_FILE)  # a wrong folder gets no lock file
     path, maps = output_dir / REGIONS_FILE, find_scans(labels)
     with lock_output_dir(output_dir), writing_to(output_dir):
-        if path.exists() and not path.read_bytes().startswith(_as_csv([]).rstrip()):
+        if path.exists() and not path.read_bytes().startswith(",".join(COLUMNS[:-1]).encode()):
             raise UserError(f"{path} is not from ugac-med, and the table goes there. Move it.")
         manifest = gather_jobs(output_dir)
         done = [item for item in manifest.items if item.status == "done"]
         real = real_inputs(output_dir) if manifest.pseudonymised else {}
         matches = _match(done, real, maps, input_root(labels))
-        if not any(matches):
+        if all(match == [] for match in matches):
             raise UserError(f"No label map in {labels} is named like an input of {output_dir}.")
-        users = Counter(id(found) for match in matches for found in match)
         rows, failed = [], []
         for item, match in zip(done, matches, strict=True):
             try:
-                if len(match) > 1 or any(users[id(f)] > 1 and _by_name(f) for f in match):
+                if match is None:
                     raise ScanError(UNCLEAR)
                 rows += [row for found in match for row in _rows(item, found, output_dir)]
             except ScanError as error:
                 failed.append(f"failed: {item.input}: {error}")
         with atomic_path(path) as temporary:
             temporary.write_bytes(_as_csv(rows))
-    without = [f"no label map: {i.input}" for i, m in zip(done, matches, strict=True) if not m]
+    without = [f"no label map: {i.input}" for i, m in zip(done, matches, strict=True) if m == []]
     for line in (failed + without)[:MAX_LISTED]:
         print(line)
     measured = len(done) - len(failed) - len(without)
@@ -133,45 +133,57 @@ def _rows(item: Item, found: Found, output_dir: Path) -> Iterator[tuple[object, 
         means = dict(zip(kinds, region.means, strict=True))
         figures = *region[1:3], means.get("translation"), means.get("uncertainty")
         rounded = (None if figure is None else float(f"{figure:.7g}") for figure in figures)
-        yield item.input, region.label, *rounded, item.trust, item.outputs.get("translation")
+        yield (
+            item.input,
+            region.label,
+            *rounded,
+            item.trust,
+            item.outputs.get("translation"),
+            item.target,
+        )
 
 
 def _match(
     done: list[Item], real: dict[str, Path], maps: list[Found], root: Path
-) -> list[list[Found]]:
-    """For each item, the label maps whose path shares the longest ending with its input's."""
-    named: dict[Hashable, list[Found]] = defaultdict(list)
-    for found in maps:
-        folders = found.path.parent.relative_to(root).parts
-        for name in {found.name, *map(found.name.removesuffix, LABEL_ENDINGS)}:
-            named[*folders, name].append(found)
-        if not _by_name(found):
-            named[_session(_entities(found.name))].append(found)
-    matches = []
-    for item in done:
-        path = real.get(item.input, PurePath(item.input))
-        name = PurePath(path.name.removesuffix(".gz")).stem
-        ways = [(*path.parent.parts, name)]
+) -> list[list[Found] | None]:
+    """For each item, the label map of its exam. None where that is not clear."""
+    paths = [real.get(item.input, PurePath(item.input)) for item in done]
+    names = exam_names([*(found.path.relative_to(root) for found in maps), *paths])
+    named = defaultdict(list)
+    for found, name in zip(maps, names, strict=False):
+        named[name].append(found)
+    matches, users = [], defaultdict(set)
+    for item, path, name in zip(done, paths, names[len(maps) :], strict=True):
+        stem, ways = SCAN_EXTENSION.sub("", path.name), [name]
         if item.file_count:  # a DICOM series goes by its name, or by its folder
-            ways = [(*path.parent.parts, item.series or ""), path.parent.parts]
-        endings = (parts[start:] for parts in ways for start in range(len(parts)))
-        entities = _entities(name)
-        of_session = [f for f in named[_session(entities)] if _agree(_entities(f.name), entities)]
-        matches.append(next((named[ending] for ending in endings if named[ending]), of_session))
-    return matches
+            stem = item.series or ""
+            ways = exam_names([path.with_name(f"{stem}.nii"), path.with_name("t1.nii")])
+        ways.append("_".join(filter(None, (item.person, item.visit))))
+        # LABELS may leave out the upper folders, down to a file that is named like the input.
+        endings = (way.split("/", n)[-1] for way in ways if way for n in range(way.count("/") + 1))
+        own = next(filter(None, (_nearest(named[ending], stem) for ending in endings)), None)
+        matches.append(own or [found for found in named[""] if _likeness(found, stem) or not name])
+        for found in matches[-1]:
+            users[found].add(ways[0])
+    return [None if own[1:] or any(len(users[f]) > 1 for f in own) else own for own in matches]
 
 
-def _by_name(found: Found) -> bool:
-    """A BIDS label map says whose it is, and may serve several runs. Any other serves one scan."""
-    return not _entities(found.name)
+def _nearest(maps: list[Found], stem: str) -> list[Found]:
+    """Of an exam's label maps, those named most like this scan. Another run's will not do."""
+    entities = _entities(stem)
+    maps = [found for found in maps if _agree(_entities(found.name), entities)]
+    maps = [found for found in maps if LABEL_ENDING.search(found.name)] or maps
+    most = max((_likeness(found, stem) for found in maps), default=0)
+    return [found for found in maps if _likeness(found, stem) == most]
+
+
+def _likeness(found: Found, stem: str) -> int:
+    own = LABEL_ENDING.sub("", found.name)
+    return len(own) if stem.startswith(own) else 0
 
 
 def _entities(name: str) -> dict[str, str]:
     return (bids.split_name(name) or ({}, ""))[0]
-
-
-def _session(entities: dict[str, str]) -> Hashable:
-    return frozenset((key, entities.get(key)) for key in ("sub", "ses", "space"))
 
 
 def _agree(label_map: dict[str, str], scan: dict[str, str]) -> bool:
