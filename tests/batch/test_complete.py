@@ -73,7 +73,7 @@ def test_brats_cases_come_out_whole(endings, extension, source, out, capsys):
         assert files_under(out / case) == sorted(whole)
         assert contents(source / case).items() <= contents(out / case).items()
     assert [(i["person"], i["target"], len(i["inputs"])) for i in made(out)] == [
-        *(("A", "t2", 2), ("B", "t1", 1), ("B", "flair", 1))
+        *(("A", "t2", 2), ("B", "t1", 2), ("B", "flair", 2))
     ]
     for item in made(out):
         path = f"{item['person']}/{item['person']}{endings[item['target']]}{extension}"
@@ -82,7 +82,7 @@ def test_brats_cases_come_out_whole(endings, extension, source, out, capsys):
         np.testing.assert_array_equal(translation(out, item) != 0, BRAIN)
     assert states(out)["B"] == {"t1": "made", "t2": "real", "flair": "made", "t1c": "real"}
     printed = capsys.readouterr().out
-    assert "B       made from t2  real" in printed
+    assert "B       made from t1+t2  real" in printed
     assert "note: 1 of 4 exams: It has no t1c, and the model makes none" in printed
 
     before, seen = contents(out), []

@@ -60,12 +60,8 @@ class Completion:
         return plan
 
     def _order(self, exam: Exam, target: str) -> Order:
-        at_hand = [(str(entry.contrast), entry) for entry in exam.scans()]
+        at_hand = [self._read_as(exam, entry) for entry in exam.scans()]
         if not (direction := self.direction_for([name for name, _ in at_hand], target)):
-            others = (name for name in self.known if name != target)
-            at_hand += [(name, entry) for name in others for entry in exam.stand_ins(name)[:1]]
-            direction = self.direction_for([name for name, _ in at_hand], target)
-        if not direction:
             return _impossible(exam, target)
         stacks = {name: iter([e for n, e in at_hand if n == name]) for name in direction.sources}
         first, *further = read = [next(stacks[name]) for name in direction.sources]
@@ -90,6 +86,15 @@ class Completion:
             real=unread.pop(target, None),
             beside=tuple(unread.items()),
         )
+
+    def _read_as(self, exam: Exam, entry: Entry) -> tuple[str, Entry]:
+        """A model that knows no t1c reads one as the t1, where the exam has no plain one."""
+        if entry.contrast not in self.known:
+            for name in self.known:
+                for stand_in in () if exam.scans(name) else exam.stand_ins(name):
+                    if stand_in.found is entry.found:
+                        return name, stand_in
+        return str(entry.contrast), entry
 
 
 def _stray(entry: Entry) -> Unusable:

@@ -25,7 +25,7 @@ from ugac_med.exams import find_exams
 from ugac_med.exams.contrast import modality_of
 from ugac_med.io import bids, derivative
 from ugac_med.io.pictures.search import is_picture
-from ugac_med.io.scan import EARLIER_OUTPUT, Scan, Unusable
+from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import BIDS_SIDE_FOLDER
 from ugac_med.report.store import Store
 
@@ -260,7 +260,9 @@ def _with_report(summary: Summary, manifest: Manifest, reporter: Reporter) -> Su
 
 def _is_own_output(found: Scan | Unusable, output_dir: Path) -> bool:
     """What this batch writes inside its input is left out, so every call lists the same items."""
-    if not isinstance(found, Unusable) or found.reason not in (EARLIER_OUTPUT, BIDS_SIDE_FOLDER):
+    if not isinstance(found, Unusable) or not (
+        found.is_synthetic or found.reason == BIDS_SIDE_FOLDER
+    ):
         return False
     path, output = found.path.resolve(), output_dir.resolve()
     return path.is_relative_to(output) or output.is_relative_to(path)
