@@ -4,7 +4,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from monai.data import Dataset, MetaTensor
 from monai.utils import ensure_tuple
@@ -14,7 +13,6 @@ from ugac_med.batch.selection import check_input
 from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import UserError
 from ugac_med.inference.translator import Translator
-from ugac_med.inferers.runner import with_context
 from ugac_med.io.images import as_volume
 from ugac_med.io.scan import Scan
 from ugac_med.store.trained import Trained
@@ -48,8 +46,7 @@ class Scans(Dataset):
         sources = zip(self._inputs[index], self._translator.sources, strict=True)
         volumes = [s.read() if isinstance(s, Scan) else as_volume(s, domain=d) for s, d in sources]
         inputs = self._translator.prepare(*volumes)
-        thickness = float(np.linalg.norm(inputs.affine[:3, 2]))
-        planes = with_context(inputs.voxels, self._translator.network, thickness)
+        planes = inputs.planes(self._translator.network)
         affine = torch.tensor(inputs.affine[:, [2, 1, 0, 3]])
         return {"image": MetaTensor(planes, affine), "scans": volumes}
 

@@ -11,16 +11,19 @@ from ugac_med.data.alignment import RegistrationError, find_motion, onto
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError
 from ugac_med.findings import Finding, Kind
+from ugac_med.inferers.prediction import Prediction
+from ugac_med.inferers.runner import Runner, with_context
+from ugac_med.io.checks import check_resampled
 from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
-from ugac_med.transforms.grid import in_cubes
+from ugac_med.synthesis.resampling import resampled
 from ugac_med.transforms.head import head_mask
-from ugac_med.volume import Volume
+from ugac_med.volume import Grid, Volume
 
 MOST_UNCOVERED = 0.05  # of the first input's head, that a further input may miss without a warning
 UNCOVERED = Kind(
     "input_misses_head",
-    "warning",
+    "review",
     "Its {contrast} misses {share:.0%} of the head in its {first}. "
     "Do not use the translation there.",
 )
@@ -31,7 +34,7 @@ class Inputs:
     """All of them on one grid, and on the model's scale.
 
     Attributes:
-        voxels: (planes, Z, Y, X), in the order in which the network reads them.
+        voxels: (contrasts, Z, Y, X), in the order in which the network reads them.
         affine: from X, Y and Z to millimetres in the world.
         restore: brings a (C, Z, Y, X) map from this grid to that of the outputs.
     """
@@ -40,6 +43,17 @@ class Inputs:
     affine: np.ndarray
     warnings: tuple[str, ...]
     restore: Callable[[Tensor], Volume]
+
+    @property
+    def thickness_mm(self) -> float:
+        return float(np.linalg.norm(self.affine[:3, 2]))
+
+    def planes(self, network: object) -> Tensor:
+        """(planes, Z, Y, X), as an inferer takes them."""
+        return with_context(self.voxels, network, self.thickness_mm)
+
+    def predict(self, runner: Runner) -> Prediction:
+        return runner.predict(self.voxels, self.affine)
 
 
 class OnSlicesOfFirst:
@@ -59,7 +73,8 @@ class OnSlicesOfFirst:
         planes = [first.voxels]
         warnings = [*first.warnings, *self.preprocessing[0].intensity.findings(volumes[0])]
         for name, prepared in zip(self.sources[1:], rest, strict=True):
-            aligned = self._aligned(prepared.volume, first.volume, name)
+            motion = motion_of(prepared.volume, first.volume, name, self.sources[0])
+            aligned = onto(prepared.volume, first.volume, motion)
             missed = np.isnan(aligned)[head_mask(first.volume.voxels)].mean()
             if missed > MOST_UNCOVERED:
                 warnings.append(UNCOVERED(contrast=name, share=missed, first=self.sources[0]))
@@ -68,16 +83,27 @@ class OnSlicesOfFirst:
 
         def restore(maps: Tensor) -> Volume:
             volume = volumes[0].with_voxels(first.restore(maps))
-            return in_cubes(volume, self.spacing) if self.spacing else volume
+            return brought_to(on_cubes(volume, self.spacing), volume) if self.spacing else volume
 
         voxels = torch.cat([planes[index] for index in self._read_order]) if rest else planes[0]
         return Inputs(voxels, first.affine, tuple(warnings), restore)
 
-    def _aligned(self, moving: Volume, fixed: Volume, name: str) -> np.ndarray:
-        try:
-            return onto(moving, fixed, find_motion(moving, fixed))
-        except RegistrationError as error:
-            raise ScanError(
-                f"Its {name} cannot be registered to its {self.sources[0]}: {error}. "
-                "Check that they show one person."
-            ) from error
+
+def motion_of(moving: Volume, fixed: Volume, name: str, first: str) -> np.ndarray:
+    """As `find_motion`. The names are those of their contrasts."""
+    try:
+        return find_motion(moving, fixed)
+    except RegistrationError as error:
+        raise ScanError(f"Its {name} cannot be registered to its {first}: {error}.") from error
+
+
+def on_cubes(volume: Volume, spacing: float) -> Grid:
+    grid = volume.grid.in_cubes(spacing)
+    check_resampled(grid.shape)
+    return grid
+
+
+def brought_to(grid: Grid, volume: Volume) -> Volume:
+    """No value leaves the range of the given ones, so that α stays positive."""
+    values = resampled(volume, grid, as_scanned=True)
+    return Volume(values.clip(volume.voxels.min(), volume.voxels.max()), grid.affine)

@@ -14,6 +14,7 @@ from ugac_med.compute.hardware import Hardware
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError
 from ugac_med.findings import Finding, Kind
+from ugac_med.inference.exam_inputs import OnWorkingGrid
 from ugac_med.inference.inputs import Inputs, OnSlicesOfFirst
 from ugac_med.inference.signals import Signals, measure
 from ugac_med.inference.translation import Translation
@@ -64,10 +65,14 @@ class Translator:
         self._factor = correction.factor if correction else 1.0
         self.spacing = _checked_spacing(spacing, model)
         self.source_scale, self.target_scale = map(model.intensity, (self.source, self.target))
-        self._gather = OnSlicesOfFirst(model, direction, self.spacing)
         self.judge = Judge.of(model, stored, self._factor, self.medium.noun)
         usual: Callable = TileInferer() if model.for_pictures else SliceInferer()
         inferer = inferer or usual
+        self._gather: Callable[..., Inputs] = (
+            OnWorkingGrid(model, direction, self.spacing, getattr(inferer, "air_level", 0))
+            if model.reads_exams
+            else OnSlicesOfFirst(model, direction, self.spacing)
+        )
         network = model.network(stored) if network is None else network
         self._replaced = _replacements(network, inferer, model, stored, usual)
 
@@ -153,7 +158,7 @@ class Translator:
     def translate_volume(self, volume: Volume, *others: Volume) -> Translation:
         """One volume for each of `sources`, as it was read."""
         inputs = self.prepare(volume, *others)
-        prediction = self._there.predict(inputs.voxels, inputs.affine)
+        prediction = inputs.predict(self._there)
         if not prediction.is_finite:
             raise ScanError("The model gave values that are not finite for it.")
         verdict = self.judge(self.signals(inputs.voxels, inputs.affine, prediction))
@@ -196,7 +201,7 @@ class Translator:
             # From the resampled α and β, so that the three agree in every voxel.
             maps["uncertainty"] = _sigma(maps["scale"], maps["shape"])
         if self._epistemic:
-            spread = self._epistemic.sigma(inputs.voxels, prediction)
+            spread = self._epistemic.sigma(inputs.predict, prediction)
             maps["epistemic"] = unit * inputs.restore(spread).voxels
             if self._model.uncertainty:
                 maps["total"] = np.hypot(maps["uncertainty"], maps["epistemic"])
@@ -225,7 +230,7 @@ def _replacements(
     """For the sidecar, so that what other parts made never counts as done."""
     found, digest = {}, digest_of(network.state_dict())
     name = f"{type(network).__module__}.{type(network).__qualname__}"
-    if (name, digest) != (model.generator["_target_"], digest_of(model.weights[direction])):
+    if (name, digest) != (model.generator["_target_"], digest_of(model.weights_of(direction))):
         found["network"] = f"{name} {digest}"
     if type(inferer) is not type(usual):
         found["inferer"] = type(inferer).__qualname__

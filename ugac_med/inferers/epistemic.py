@@ -1,5 +1,7 @@
 """The model's doubt about its own weights: the spread of passes with dropout on."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +28,7 @@ class Epistemic:
         for layer in layers:
             layer.train()
 
-    def sigma(self, voxels: Tensor, centre: Prediction) -> Tensor:
+    def sigma(self, predict: Callable[[Runner], Prediction], centre: Prediction) -> Tensor:
         """The standard deviation of the passes. Sums are taken about `centre`, for precision."""
         total, squares = torch.zeros_like(centre.image), torch.zeros_like(centre.image)
         # The same scan always gives the same map. Other GPUs than the network's are left alone.
@@ -36,7 +38,7 @@ class Epistemic:
             for gpu in gpus:
                 torch.cuda.default_generators[gpu.index].manual_seed(0)
             for _ in range(self.passes):
-                difference = self.runner.predict(voxels, centre.affine).image - centre.image
+                difference = predict(self.runner).image - centre.image
                 total += difference
                 squares += difference**2
         return ((squares - total**2 / self.passes) / (self.passes - 1)).clamp_min(0).sqrt()

@@ -1,4 +1,4 @@
-"""The model file: a generator for each direction, and all that is needed to use them."""
+"""The model file: its generators, and all that is needed to use them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from ugac_med.networks.grey import keep_grey
 from ugac_med.store import exported, tensor_file
 from ugac_med.store.blueprint import Blueprint, build, build_preprocessing, foreign_classes
 from ugac_med.store.former_names import current_name
+from ugac_med.synthesis.network import weights_for
 from ugac_med.transforms.intensity import ScaleIntensity
 
 FORMAT = 3
@@ -23,23 +24,25 @@ SHIPPED = shipped.WEIGHTS / FILE_NAME
 SHIPPED_NAME = "shipped"
 SHIPPED_FILES = {
     "shipped-1": SHIPPED.with_name("shipped-1.pt"),
-    "shipped-2": SHIPPED,
+    "shipped-2": SHIPPED.with_name("shipped-2.pt"),
     SHIPPED_NAME: SHIPPED,
 }
 SHIPPED_LICENCE = "CC-BY-SA-3.0"
 SHIPPED_1_WEIGHTS = "65de7f526e51eb6f6c03e5a09fcd4becbfbd701e9570659e86256e4e7fd3c51f"
+
+EXAM = "exam"  # the name of the weights of one generator for all directions
 
 Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Model:
-    """Generators that share a backbone hold the same tensors, which the file stores once.
+    """It has one generator that reads whole exams, or one for each direction.
 
     Attributes:
         generator: for one input. A direction with more gets their number as `inputs`.
         preprocessing: by domain.
-        weights: by direction. The first is the default.
+        weights: under EXAM, or by direction. Shared tensors are stored once.
         uncertainty: whether α and β were trained.
         simulated: whether it has seen simulated heads alone.
         training: the recipe, steps, seed, data fingerprint and versions.
@@ -47,6 +50,7 @@ class Model:
         lineage: the `sha256` and `training` of each model that it descends from, oldest first.
         licences: those that came with its data and its ancestors, as SPDX names.
         fingerprints: of the scans that it and its ancestors learnt from.
+        default: the direction to use where none is given, if not the first.
     """
 
     medium: Literal["scans", "pictures"]
@@ -60,6 +64,7 @@ class Model:
     lineage: list[dict[str, Any]] = field(default_factory=list)
     licences: list[str] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)
+    default: str | None = None
 
     @property
     def domains(self) -> list[str]:
@@ -67,7 +72,14 @@ class Model:
 
     @property
     def directions(self) -> list[str]:
-        return list(self.weights)
+        """The default comes first. A model that reads exams also takes the target's own stacks."""
+        every = Direction.among(self.domains, len(self.domains))
+        names = list(map(str, every) if self.reads_exams else self.weights)
+        return sorted(names, key=lambda name: name != self.default)
+
+    @property
+    def reads_exams(self) -> bool:
+        return self.generator["_target_"].endswith(".ExamGenerator")
 
     @property
     def for_pictures(self) -> bool:
@@ -81,6 +93,8 @@ class Model:
     def stored_as(self, direction: str) -> str:
         """The name of its weights. Several inputs may be asked for in any order."""
         sources, target = Direction.parse(direction)
+        if self.reads_exams and {*sources, target} <= {*self.domains}:
+            return str(Direction(tuple(name for name in self.domains if name in sources), target))
         for name in self.directions:
             own = Direction.parse(name)
             if (sorted(own.sources), own.target) == (sorted(sources), target):
@@ -92,6 +106,9 @@ class Model:
 
     def direction_for(self, available: Sequence[str], target: str) -> Direction | None:
         """What it would read of an exam whose scans have these contrasts, the best scan first."""
+        if self.reads_exams:
+            known = tuple(name for name in available if name in self.domains)
+            return Direction(known, target) if known and target in self.domains else None
         usable = [
             sorted(map(available.index, sources))
             for sources, made in map(Direction.parse, self.directions)
@@ -101,7 +118,7 @@ class Model:
         return Direction(tuple(available[place] for place in best), target) if best else None
 
     def with_default(self, direction: str) -> "Model":
-        return replace(self, weights={direction: self.weights[direction]} | self.weights)
+        return replace(self, default=direction)
 
     def intensity(self, domain: str) -> ScaleIntensity:
         return build_preprocessing(self.preprocessing[domain]).intensity
@@ -111,8 +128,16 @@ class Model:
         return any(s.get("grey") for s in self.preprocessing[Direction.parse(direction).target])
 
     def blueprint(self, direction: str) -> Blueprint:
-        inputs = len(Direction.parse(direction).sources)
-        return self.generator | ({"inputs": inputs} if inputs > 1 else {})
+        sources, target = Direction.parse(direction)
+        if self.reads_exams:
+            return self.generator | {"sources": list(sources), "targets": [target]}
+        return self.generator | ({"inputs": len(sources)} if len(sources) > 1 else {})
+
+    def weights_of(self, direction: str) -> Weights:
+        if not self.reads_exams:
+            return self.weights[direction]
+        sources, target = Direction.parse(direction)
+        return weights_for(self.weights[EXAM], self.generator["sources"], sources, [target])
 
     def untrained(self, direction: str) -> nn.Module:
         generator = build(self.blueprint(direction), nn.Module)
@@ -125,7 +150,7 @@ class Model:
 
     def fill(self, network: nn.Module, direction: str) -> nn.Module:
         try:
-            network.load_state_dict(self.weights[direction])
+            network.load_state_dict(self.weights_of(direction))
         except RuntimeError as error:
             raise UserError(
                 f"The model's weights do not fit {type(network).__name__} as it is here. "
@@ -154,7 +179,7 @@ class Model:
 
 
 def upgrade(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 lacks only the fingerprints."""
+    """Format 2 lacks only the fingerprints and the default."""
     if content.pop("format") == 1:  # two domains, and lists in their order
         domains = content.pop("domains")
         directions = list(map(str, Direction.among(domains, 1)))

@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 import torch
-from nibabel.affines import from_matvec
 from torch import Tensor
 
 from ugac_med.simulation.texture import GRADES, mixtures, textured
@@ -19,7 +18,6 @@ from ugac_med.simulation.tissues import (
 )
 from ugac_med.synthesis.brain import Brain, find_brain
 from ugac_med.synthesis.network import ExamGenerator
-from ugac_med.synthesis.resampling import Grid
 from ugac_med.synthesis.stacks import Input, Slicing, working_grid
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
@@ -57,17 +55,17 @@ class Head:
     def of(cls, volumes: Mapping[str, Volume]) -> "Head":
         """From aligned scans on the model's scale, by contrast. The finest keeps its voxels."""
         finest = min(volumes.values(), key=lambda volume: round(volume.spacing.max(), 1))
-        grid = working_grid(Grid.of(finest))
+        grid = working_grid(finest.grid)
         inputs = {name: Input.of([volume], grid) for name, volume in volumes.items()}
         mask = head_mask(np.max([each.voxels for each in inputs.values()], axis=0).T).T
         box = tuple(slice(max(i.min() - MARGIN, 0), i.max() + 1 + MARGIN) for i in mask.nonzero())
-        corner = from_matvec(np.eye(3), [side.start for side in reversed(box)])
+        corner = [side.start for side in reversed(box)]
         scans = {
             name: np.where(each.reach[box], each.voxels[box], np.nan).astype(np.float16)
             for name, each in inputs.items()
         }
         slicings = {
-            name: Slicing(slicing.mm, slicing.row @ corner)
+            name: slicing.seen_from(corner)
             for name, each in inputs.items()
             for slicing in each.slicings
         }

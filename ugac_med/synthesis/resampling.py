@@ -1,14 +1,14 @@
-"""Grids, and cubic splines from one to another. Splines keep the detail that lines would blur."""
+"""Cubic splines from one grid to another. Splines keep the detail that lines would blur."""
 
-from typing import NamedTuple, Self
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from nibabel.affines import from_matvec, voxel_sizes
+from nibabel.affines import from_matvec
 from nibabel.orientations import inv_ornt_aff, io_orientation
 from scipy import ndimage
 
-from ugac_med.volume import Volume
+from ugac_med.volume import Grid, Volume
 
 DRIFT = 0.02  # voxels over a whole grid: two grids that differ by less have the same axes
 SUPPORT = 6  # voxels. Beyond it, the spline's ripples are below a thousandth
@@ -16,38 +16,17 @@ _OFFSETS = np.linspace(0, SUPPORT, 64 * SUPPORT + 1)
 _SPLINE = ndimage.map_coordinates(np.eye(8 * SUPPORT)[4 * SUPPORT], [_OFFSETS + 4 * SUPPORT])
 
 
-class Grid(NamedTuple):
-    """`affine` takes the indices of `shape` to RAS millimetres."""
+def upright(grid: Grid) -> Grid:
+    """The same voxels, with the axes nearest to right, front and top."""
+    axes = io_orientation(grid.affine)
+    shape = tuple(grid.shape[axis] for axis in np.argsort(axes[:, 0]))
+    return Grid(shape, grid.affine @ inv_ornt_aff(axes, grid.shape))
 
-    shape: tuple[int, ...]
-    affine: np.ndarray
 
-    @classmethod
-    def of(cls, volume: Volume) -> Self:
-        return cls(volume.voxels.shape, volume.affine)
-
-    @property
-    def spacing(self) -> np.ndarray:
-        return voxel_sizes(self.affine)
-
-    def upright(self) -> "Grid":
-        """The same voxels, with the axes nearest to right, front and top."""
-        axes = io_orientation(self.affine)
-        shape = tuple(self.shape[axis] for axis in np.argsort(axes[:, 0]))
-        return Grid(shape, self.affine @ inv_ornt_aff(axes, self.shape))
-
-    def divided(self, shape: tuple[int, ...]) -> "Grid":
-        """The same box, in so many voxels."""
-        steps = np.divide(self.shape, shape)
-        return Grid(shape, self.affine @ from_matvec(np.diag(steps), (steps - 1) / 2))
-
-    def along(self, row: np.ndarray) -> np.ndarray:
-        """row · (i, j, k, 1) for each voxel. An axis on which it does not change has length 1."""
-        total = np.full((1, 1, 1), row[3], np.float32)
-        for indices, step in zip(np.ogrid[tuple(map(slice, self.shape))], row, strict=False):
-            if abs(step) * indices.size > DRIFT:
-                total = total + (step * indices).astype(np.float32)
-        return total
+def divided(grid: Grid, shape: Sequence[int]) -> Grid:
+    """The same box, in so many voxels."""
+    steps = np.divide(grid.shape, shape)
+    return Grid(tuple(map(int, shape)), grid.affine @ from_matvec(np.diag(steps), (steps - 1) / 2))
 
 
 def spline_weights(positions: np.ndarray, length: int, step: float = 1.0) -> np.ndarray:
@@ -104,8 +83,17 @@ def reach(own: Grid, grid: Grid) -> np.ndarray:
     """True for the voxels of `grid` that lie in the box of `own`."""
     inside = np.ones((1, 1, 1), bool)
     for row, length in zip(np.linalg.solve(own.affine, grid.affine), own.shape, strict=False):
-        inside = inside & (np.abs(grid.along(row) - (length - 1) / 2) <= length / 2 + DRIFT)
+        inside = inside & (np.abs(_along(grid, row) - (length - 1) / 2) <= length / 2 + DRIFT)
     return np.broadcast_to(inside, grid.shape)
+
+
+def _along(grid: Grid, row: np.ndarray) -> np.ndarray:
+    """row · (i, j, k, 1) for each voxel. An axis on which it does not change has length 1."""
+    total = np.full((1, 1, 1), row[3], np.float32)
+    for indices, step in zip(np.indices(grid.shape, sparse=True), row, strict=False):
+        if abs(step) * indices.size > DRIFT:
+            total = total + (step * indices).astype(np.float32)
+    return total
 
 
 def _picked(voxels: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
@@ -117,10 +105,10 @@ def _picked(voxels: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _turned(volume: Volume, grid: Grid) -> np.ndarray:
-    own = Grid.of(volume)
+    own = volume.grid
     ratios = own.spacing / grid.spacing.min()
     if ratios.min() < 0.75:  # else the finer axes would alias
         sides = np.where(ratios < 0.75, np.ceil(ratios * own.shape / 0.75), own.shape)
-        own = own.divided(tuple(map(int, sides)))
+        own = divided(own, sides.tolist())
     voxels, matrix = resampled(volume, own), np.linalg.solve(own.affine, grid.affine)
     return ndimage.affine_transform(voxels, matrix, 0, grid.shape, np.float32, mode="nearest")

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ugac_med.networks.generator import CENTRE
 from ugac_med.synthesis.network import PLANES, REACH, context_steps
-from ugac_med.synthesis.resampling import Grid, reach, resampled
-from ugac_med.volume import Volume
+from ugac_med.synthesis.resampling import divided, reach, resampled, upright
+from ugac_med.volume import Grid, Volume
 
 NATIVE_MM = (0.8, 1.15)  # pixels that the network reads as they are. Others become 1 mm
 THICKEST_WORKING_MM = 1.7
@@ -22,7 +22,7 @@ BLUR = 0.33  # the σ of a stack's blur across its slices, as a share of their d
 
 def working_grid(output: Grid) -> Grid:
     """The box of `output` in axial slices. Its voxels stay, as far as the network can read them."""
-    grid = output.upright()
+    grid = upright(output)
     shape = [
         side if NATIVE_MM[0] <= mm <= NATIVE_MM[1] else max(round(side * mm), 1)
         for side, mm in zip(grid.shape, grid.spacing, strict=True)
@@ -30,7 +30,7 @@ def working_grid(output: Grid) -> Grid:
     if (thickness := grid.spacing[2]) >= NATIVE_MM[0]:
         # An odd number, so that one of them lies in the middle of each thick slice.
         shape[2] = grid.shape[2] * (math.ceil(thickness / THICKEST_WORKING_MM) // 2 * 2 + 1)
-    return grid.divided(tuple(shape))
+    return divided(grid, shape)
 
 
 class Slicing(NamedTuple):
@@ -50,6 +50,10 @@ class Slicing(NamedTuple):
     @property
     def axis(self) -> int:
         return int(np.abs(self.row[:3]).argmax())
+
+    def seen_from(self, corner: Sequence[int]) -> "Slicing":
+        """For the part of the grid that starts at this voxel."""
+        return Slicing(self.mm, np.append(self.row[:3], self.row @ (*corner, 1)))
 
     def wave(self, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
         """(Z, 2, Y, X): what tells the network where the slices were taken, and how thick."""
@@ -73,10 +77,10 @@ class Input(NamedTuple):
         Another adds the detail that this lacks across its slices, and goes on where this ends.
         """
         first, *others = sorted(stacks, key=lambda stack: round(stack.spacing.max(), 1))
-        voxels, inside = resampled(first, grid), reach(Grid.of(first), grid)
-        slicings = [each] if (each := Slicing.of(Grid.of(first), grid)) else []
+        voxels, inside = resampled(first, grid), reach(first.grid, grid)
+        slicings = [each] if (each := Slicing.of(first.grid, grid)) else []
         for other in others:
-            own, its = reach(Grid.of(other), grid), Slicing.of(Grid.of(other), grid)
+            own, its = reach(other.grid, grid), Slicing.of(other.grid, grid)
             crosses = len(slicings) == 1 and its is not None and its.axis != slicings[0].axis
             if not (crosses or (own & ~inside).any()):
                 continue

@@ -70,27 +70,6 @@ class InPlaneSpacing(Step):
         return _resized(values, list(before.shape[:2]))
 
 
-def in_cubes(volume: Volume, spacing: float) -> Volume:
-    """By cubic interpolation, along its own axes. No value leaves the range of the given ones."""
-    grid, values = volume.grid.in_cubes(spacing), volume.voxels
-    check_resampled(grid.shape)
-    for old, new, step in zip(values.shape, grid.shape, spacing / volume.spacing, strict=True):
-        values = np.tensordot(values, _cubic_weights(old, new, step), (0, 1))  # the axes take turns
-    return Volume(values.clip(volume.voxels.min(), volume.voxels.max()), grid.affine)
-
-
-def _cubic_weights(old: int, new: int, step: float) -> np.ndarray:
-    """(new, old), of Keys' kernel. Where voxels grow it is widened, and so filters.
-
-    >>> (_cubic_weights(6, 3, 0.5) @ np.arange(6)).tolist()
-    [2.0, 2.5, 3.0]
-    """
-    places = ((old - 1) / 2 + step * (np.arange(new) - (new - 1) / 2)).clip(0, old - 1)
-    x = np.abs(places[:, None] - np.arange(old)) / max(step, 1)
-    weights = np.where(x < 1, (1.5 * x - 2.5) * x**2 + 1, (x < 2) * (1 - x) * (2 - x) ** 2 / 2)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
 def _stored_and_wanted(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     _, middle, most = np.sort(grid.spacing)
     is_stack = most >= max(THICK_MM, THICK_RATIO * middle)

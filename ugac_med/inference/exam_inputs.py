@@ -1,0 +1,117 @@
+"""From all of a person's stacks to what the generator of whole exams reads, and the way back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from nibabel.affines import from_matvec
+from torch import Tensor
+
+from ugac_med.direction import Direction
+from ugac_med.findings import Finding, Kind
+from ugac_med.inference.inputs import MOST_UNCOVERED, Inputs, brought_to, motion_of, on_cubes
+from ugac_med.inferers.air import Occupied
+from ugac_med.inferers.prediction import Prediction
+from ugac_med.inferers.runner import Runner
+from ugac_med.inferers.slices import SliceInferer
+from ugac_med.io.checks import check_resampled
+from ugac_med.store.blueprint import build_preprocessing
+from ugac_med.store.model_file import Model
+from ugac_med.synthesis.stacks import Input, working_grid
+from ugac_med.transforms.head import head_mask
+from ugac_med.volume import Grid, Volume
+
+SLAB = 32  # slices whose planes are held at a time
+STRIDE = 16  # a box that starts on the network's deepest stride shifts nothing
+UNCOVERED = Kind(
+    "input_covers_part",
+    "warning",
+    "Its {contrast} misses {share:.0%} of the head. That part is made from its other scans.",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ExamInputs(Inputs):
+    contrasts: Sequence[Input]
+
+    def planes(self, network: object, which: Tensor | None = None) -> Tensor:
+        which = torch.arange(self.voxels.shape[1]) if which is None else which
+        planes = [each.planes(which, self.thickness_mm) for each in self.contrasts]
+        return (torch.cat(planes, dim=1) if planes[1:] else planes[0]).transpose(0, 1)
+
+    def predict(self, runner: Runner) -> Prediction:
+        if isinstance(runner.inferer, SliceInferer):  # the air is cut away already
+            runner = Runner(runner.network, replace(runner.inferer, air_level=0), runner.hardware)
+        outputs = torch.empty(3, *self.voxels.shape[1:])
+        for which in torch.arange(outputs.shape[1]).split(SLAB):
+            outputs[:, which] = runner.run(self.planes(runner.network, which), self.thickness_mm)
+        return Prediction.of(outputs, self.affine)
+
+
+@dataclass(frozen=True)
+class OnWorkingGrid:
+    """Each stack is resampled once at most, straight to the grid on which the network works.
+
+    The outputs lie on the first's grid or, with `spacing`, on cubes of that size along its axes.
+    """
+
+    model: Model
+    direction: str
+    spacing: float | None
+    air_level: float
+
+    def __call__(self, volumes: Sequence[Volume]) -> Inputs:
+        sources = Direction.parse(self.direction).sources
+        output = on_cubes(volumes[0], self.spacing) if self.spacing else volumes[0].grid
+        grid = working_grid(output)
+        check_resampled(grid.shape)
+        stacks, warnings = self._aligned(sources, volumes)
+        inputs = {
+            name: Input.of([v for own, v in zip(sources, stacks, strict=True) if own == name], grid)
+            for name in Direction.parse(self.model.stored_as(self.direction)).sources
+        }
+        del stacks
+        voxels = torch.from_numpy(np.stack([each.voxels for each in inputs.values()]))
+        for name, each in inputs.items():
+            if not each.reach.all() and len(inputs) > 1:
+                missed = 1 - each.reach.T[head_mask(voxels.amax(dim=0).numpy().T)].mean()
+                warnings += [UNCOVERED(contrast=name, share=missed)] * bool(missed > MOST_UNCOVERED)
+        box = _box(Occupied.of(voxels, self.air_level, STRIDE), grid)
+        voxels, corner = voxels[:, *box].clone(), [side.start for side in reversed(box)]
+        contrasts = [
+            Input(own.numpy(), each.reach[box], tuple(s.seen_from(corner) for s in each.slicings))
+            for own, each in zip(voxels, inputs.values(), strict=True)
+        ]
+
+        def restore(maps: Tensor) -> Volume:
+            air = maps[0, :, [0, 0, -1, -1], [0, -1, 0, -1]].median().item()
+            whole = np.full(grid.shape[::-1], air, np.float32)
+            whole[box] = maps[0].numpy()
+            made = brought_to(output, Volume(whole.T, grid.affine))
+            return made if self.spacing else volumes[0].with_voxels(made.voxels)
+
+        affine = grid.affine @ from_matvec(np.eye(3), corner)
+        return ExamInputs(voxels, affine, tuple(warnings), restore, contrasts)
+
+    def _aligned(
+        self, sources: Sequence[str], volumes: Sequence[Volume]
+    ) -> tuple[list[Volume], list[str]]:
+        """On the model's scale and their own voxels, moved to where the first lies."""
+        first, *rest = (
+            build_preprocessing(self.model.preprocessing[name]).prepare(volume).volume
+            for name, volume in zip(sources, volumes, strict=True)
+        )
+        stacks, warnings = [first], list(first.warnings)
+        for name, stack in zip(sources[1:], rest, strict=True):
+            motion = motion_of(stack, first, name, sources[0])
+            stacks.append(replace(stack, affine=np.linalg.solve(motion, stack.affine)))
+            warnings += [Finding.of(warning).about(name) for warning in stack.warnings]
+        return stacks, warnings
+
+
+def _box(occupied: Occupied, grid: Grid) -> tuple[slice, ...]:
+    """Along Z, Y and X."""
+    first, last = occupied.slices.nonzero()[[0, -1], 0].tolist()
+    sides = (slice(first, last + 1), occupied.rows, occupied.columns)
+    return tuple(slice(*s.indices(n)[:2]) for s, n in zip(sides, grid.shape[::-1], strict=True))
