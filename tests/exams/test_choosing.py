@@ -32,6 +32,12 @@ def test_a_hospitals_export(export):
     assert list(exam.missing(["t1", "t2", "flair"], spacing=1.5)) == ["t2"]
 
 
+def test_a_table_picks_among_the_series(export, tmp_path):
+    (table := tmp_path / "table.csv").write_text("path,contrast\nIM10001,skip\nIM08001,t2")
+    [exam] = find_exams(export, table=table).exams
+    assert (numbers(exam.scans("flair")), numbers(exam.scans("t2"))) == ([9, 18], [7, 8, 6])
+
+
 def test_translate_takes_the_best_of_each_and_no_reformat(export, tmp_path):
     def done(out, model, **options):
         status, items = translate(export, tmp_path / out, model, report=False, **options)

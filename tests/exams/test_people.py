@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -12,6 +13,7 @@ from tests.dicom_builders import pixels, save, save_nifti, series
 from ugac_med.errors import UserError
 from ugac_med.exams import find_exams
 
+REAL = Path(__file__).parents[3] / "shared" / "lesions"
 T2 = {"EchoTime": 90, "RepetitionTime": 4000, "SeriesNumber": 5}
 
 
@@ -52,6 +54,8 @@ def held(root, **options):
             "t1/anna t2/anna flair/bert mask/anna t1ce/bert dwi/bert",
             {"anna": "mask t1 t2", "bert": "flair other t1c"},
         ),
+        ("lacks_t2/t1 only_t1/t1 only_t2/t2", {"lacks_t2": "t1", "only_t1": "t1", "only_t2": "t2"}),
+        ("flair_study/a_t1 flair_study/a_flair", {"flair_study/a": "flair t1"}),
         ("a/T1 a/CT1 a/T2 a/FLAIR", {"a": "flair t1 t1c t2"}),
         ("t1 t2 brain_mask", {"in": "mask t1 t2"}),
         (
@@ -73,12 +77,12 @@ def held(root, **options):
         ),
         (
             "anna/t1 anna/t2_synthetic anna/.old/t2 bert",
-            {"anna": "t1", "anna/synthetic": None, "bert": "unknown"},
+            {"anna": "t1", "bert": "unknown"},
         ),
     ],
 )
 def test_layouts(paths, exams, tmp_path):
-    assert held(tree(tmp_path / "in", paths)) == {k: v for k, v in exams.items() if v}
+    assert held(tree(tmp_path / "in", paths)) == exams
 
 
 def test_a_folder_that_is_given_by_itself_still_speaks(tmp_path):
@@ -115,6 +119,14 @@ def test_the_voxels_tell_a_mask_from_a_scan(tmp_path):
     labels = nib.Nifti1Image((pixels() > 2000).astype(np.uint8), np.eye(4))
     nib.save(labels, tmp_path / "seg/anna_t2.nii")
     assert held(tmp_path) == {"anna": "mask t1"}
+
+
+@pytest.mark.skipif(not REAL.is_dir(), reason="needs the scans in ../shared/lesions")
+@pytest.mark.parametrize(("contrast", "exam"), [("flair", "P18_T1"), ("t1", "P18")])
+def test_the_voxels_tell_a_visit_from_a_contrast(contrast, exam, tmp_path):
+    (tmp_path / "P18/T1").mkdir(parents=True)
+    (tmp_path / "P18/T1/P18_T1_FLAIR.nii.gz").symlink_to(REAL / contrast / "ms26.nii.gz")
+    assert held(tmp_path) == {exam: contrast}
 
 
 def test_dicom_is_named_for_its_own_folder_and_never_for_a_tag(tmp_path):

@@ -58,6 +58,7 @@ class Entry:
         kind: what it is, in words, such as "T2" or "a field map"; `evidence` is what says so.
         reason: why it has its contrast and its rank, or why it is not used. It names nobody.
         rivals: the contrasts between which its names disagree.
+        is_vouched_for: the user's table gives its contrast, so no other scan rules it out.
     """
 
     found: Found
@@ -69,6 +70,7 @@ class Entry:
     reason: str = ""
     findings: tuple[Finding, ...] = ()
     rivals: tuple[str, ...] = ()
+    is_vouched_for: bool = False
     person: str = ""
     visit: str = ""
     layout: Layout = "files"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ugac_med.errors import ScanError
 from ugac_med.exams import contrast as header
-from ugac_med.exams.entry import Entry, Layout
+from ugac_med.exams.entry import Entry, Flaw, Layout
 from ugac_med.exams.terms import OTHER_PART_WORDS, T1
 from ugac_med.io.scan import Scan, Unusable
 from ugac_med.io.walk import is_ignored
@@ -133,24 +133,23 @@ class Exam:
         taken: Counter[str | None] = Counter()
         for entry in sorted(sound, key=ranks.__getitem__):
             rank, depth = ranks[entry], _deepest([entry])
+            flaw: Flaw | None = None
             if heads and entry not in heads:
-                judged[entry] = _flawed(entry, "It is named for another part of the body.")
+                flaw, reason = "partial", "It is named for another part of the body."
             elif whole_mm >= SMALLEST_WHOLE_MM and depth < PARTIAL_SHARE * whole_mm:
-                judged[entry] = _flawed(entry, f"It covers only {depth:.0f} mm.")
-            elif rank.is_reformat > best.setdefault(entry.contrast, rank).is_reformat:
-                reason = f"It is a reformat, and the exam has an original {entry.contrast}."
-                judged[entry] = replace(entry, flaw="reformat", reason=reason)
+                flaw, reason = "partial", f"It covers only {depth:.0f} mm."
+            elif rank.is_reformat > best.get(entry.contrast, rank).is_reformat:
+                flaw, reason = "reformat", f"It is a reformat of the exam's {entry.contrast}."
+            if flaw and not entry.is_vouched_for:
+                judged[entry] = replace(entry, flaw=flaw, reason=reason)
             else:
+                best.setdefault(entry.contrast, rank)
                 places[entry] = taken[entry.contrast]
                 taken[entry.contrast] += 1
         for entry in sorted(places, key=places.__getitem__):
             why = _place(places[entry], taken[entry.contrast], ranks[entry], best[entry.contrast])
             judged[entry] = replace(entry, reason=f"{entry.reason} {why}".strip())
         return judged
-
-
-def _flawed(entry: Entry, reason: str) -> Entry:
-    return replace(entry, flaw="partial", reason=reason)
 
 
 def _deepest(entries: Iterable[Entry]) -> float:

@@ -70,9 +70,8 @@ def find_exams(
     # So a job's cost does not grow with the cohort.
     paths = list(filter(None, folders)) if folders and all(folders) and not table else [path]
     allow_output = allow_output and path.is_file()
-    entries = label(
-        root, search(paths, contrasts, allow_output, leave_out), contrasts, trust_folders
-    )
+    found = search(paths, contrasts, allow_output, leave_out)
+    entries = label(root, found, contrasts, trust_folders, allow_output)
     if table:
         entries = overrule(entries, table, root, contrasts)
     if people and paths == [path]:
@@ -113,11 +112,15 @@ def search(
 
 
 def label(
-    root: Path, found: Iterable[Found], contrasts: Sequence[str], trust_folders: bool = False
+    root: Path,
+    found: Iterable[Found],
+    contrasts: Sequence[str],
+    trust_folders: bool = False,
+    allow_output: bool = False,
 ) -> list[Entry]:
     """An entry for each, with its contrast and its person."""
     entries = [Entry(item, Path(os.path.relpath(item.path, root)).as_posix()) for item in found]
-    labeller = Labeller(root, entries, contrasts, trust_folders)
+    labeller = Labeller(root, entries, contrasts, trust_folders, allow_output)
     entries = list(map(labeller, entries))
     series = [entry for entry in entries if entry.found.acquisition.origin]
     named = {id(entry.found): entry for entry in with_people(series, labeller.vocabulary)}

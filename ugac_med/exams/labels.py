@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ugac_med.exams import contrast as header
@@ -28,11 +29,18 @@ class Labeller:
     """Gives entries their contrast or flaw, and those that are no DICOM their person too."""
 
     def __init__(
-        self, root: Path, entries: Sequence[Entry], contrasts: Sequence[str], trust_folders: bool
+        self,
+        root: Path,
+        entries: Sequence[Entry],
+        contrasts: Sequence[str],
+        trust_folders: bool,
+        allow_output: bool,
     ) -> None:
         paths = [SCAN_EXTENSION.sub("", entry.name) for entry in entries if is_file(entry)]
         self.root, self._trust_folders = root, trust_folders
+        self._allow_output = allow_output
         self.vocabulary = Vocabulary(["pd"] * names.has_pd_beside_t2(paths) + list(contrasts))
+        self.vocabulary.mixed_folders = self._mixed_folders(entries)
         self._visits = names.visit_prefixes(paths, self.vocabulary)
         self._nnunet = layouts.NnUNet()
 
@@ -57,6 +65,20 @@ class Labeller:
         whose = layouts.plain_name(path, entry.found.acquisition, self.vocabulary, keep)
         person, visit = names.split_visit(whose or self.root.name)
         return replace(entry, person=person, visit=visit)
+
+    def _mixed_folders(self, entries: Sequence[Entry]) -> set[str]:
+        """Those whose name says more than a contrast, and that hold scans of another."""
+        of_folder, mixed = cache(self.vocabulary.of_folder), set()
+        for entry in entries:
+            if named := [name for name in entry.name.split("/")[:-1] if of_folder(name)]:
+                acquisition = entry.found.acquisition
+                own = header.stated_kind(acquisition) or header.named_kind(acquisition)
+                if own and own.kind in (terms.T1, terms.T2, terms.FLAIR):
+                    usual = {
+                        name: terms.KIND_OF_CONTRAST.get(str(of_folder(name))) for name in named
+                    }
+                    mixed |= {name for name, kind in usual.items() if kind not in (None, own.kind)}
+        return {name for name in mixed if not self.vocabulary.is_contrast_alone(name)}
 
     def _identify(self, entry: Entry, path: str) -> tuple[Evidence | None, tuple[str, ...]]:
         """What it is, and the contrasts that `path` names for it, the file's own last."""
@@ -107,7 +129,7 @@ class Labeller:
                 contrast = "t1"
         contrast = contrast and spelling.get(terms.usual_spelling(contrast), contrast)
         entry = replace(entry, contrast=contrast, kind=kind, evidence=source)
-        flaw, reason = _flaw(entry)
+        flaw, reason = _flaw(entry, self._allow_output)
         return replace(entry, flaw=flaw, reason=reason, findings=tuple(_findings(entry)))
 
 
@@ -116,14 +138,14 @@ def is_file(entry: Entry) -> bool:
     return not entry.found.acquisition.origin and bool(SCAN_EXTENSION.search(entry.name))
 
 
-def _flaw(entry: Entry) -> tuple[Flaw | None, str]:
+def _flaw(entry: Entry, allow_output: bool) -> tuple[Flaw | None, str]:
     found = entry.found
     if isinstance(found, Unusable):
         if found.is_synthetic:
             return "synthetic", found.reason
         is_wanted = found.status == "failed" and (entry.contrast or not entry.kind)
         return "broken" if is_wanted else "other", found.reason
-    if header.is_called(terms.SYNTHETIC_WORDS, found.acquisition):
+    if not allow_output and header.is_called(terms.SYNTHETIC_WORDS, found.acquisition):
         return "synthetic", "Its name or description says that it is synthetic."
     if entry.kind:
         agent = " after contrast agent" * entry.stands_in_for("t1")

@@ -37,6 +37,7 @@ class Vocabulary:
     def __init__(self, contrasts: Iterable[str]) -> None:
         self.spelling = {terms.usual_spelling(contrast): contrast for contrast in contrasts}
         self.own = [name for name in self.spelling if name not in terms.KIND_OF_CONTRAST]
+        self.mixed_folders: set[str] = set()  # such as flair_study, which holds T1s too
         self._words = {
             **{name: re.escape(name) + "w?" for name in self.own},
             MASK: MASK_WORDS,
@@ -60,11 +61,15 @@ class Vocabulary:
         return [
             Mention(contrasts[int(str(match.lastgroup)[1:])], *match.span())
             for match in self._pattern.finditer(text)
-            if not re.search(rf"\b({VISIT_WORDS}|sub|no) $", text[: match.start()])
+            if not re.search(
+                rf"\b({VISIT_WORDS}|sub|no|lacks?|missing|without) $", text[: match.start()]
+            )
         ]
 
     def of_folder(self, name: str) -> str | None:
-        """The one contrast that a folder is named for."""
+        """The one contrast that a folder is named for. only_t1 is a person, or a group."""
+        if name in self.mixed_folders or re.search(r"\b(only|has|with)\b", _spaced(name)):
+            return None
         found = self.mentions(name)
         said = contrasts_in(found)
         if said == [MASK] and found[0].end - found[0].start < len(name):  # seg_study holds scans

@@ -17,7 +17,7 @@ from ugac_med.exams import terms
 from ugac_med.exams.entry import Entry
 from ugac_med.exams.names import MASK, Vocabulary
 from ugac_med.io.atomic import atomic_path
-from ugac_med.io.scan import Scan
+from ugac_med.io.scan import Unusable
 from ugac_med.text import csv_cell
 
 COLUMNS = ("path", "person", "visit", "contrast", "series")
@@ -76,7 +76,8 @@ def overrule(
 
 
 def _word_for(entry: Entry) -> str:
-    return MASK if entry.flaw == "mask" else entry.contrast or ""
+    """Nothing for a scan that is not to be used, since to name its contrast would vouch for it."""
+    return MASK if entry.flaw == "mask" else "" if entry.flaw else entry.contrast or ""
 
 
 def _overruled(entry: Entry, row: Row, vocabulary: Vocabulary, table: Path) -> Entry:
@@ -95,11 +96,14 @@ def _overruled(entry: Entry, row: Row, vocabulary: Vocabulary, table: Path) -> E
         raise _fault(table, row, f"there is no contrast {row.contrast}. Choose among {words}")
     if word == SKIP:
         return replace(entry, contrast=None, flaw="overruled", reason="The table says to skip it.")
-    if word in ("", terms.usual_spelling(_word_for(entry))) or entry.flaw == "synthetic":
+    if not word or (isinstance(entry.found, Unusable) and entry.found.is_synthetic):
+        return entry
+    entry = replace(entry, is_vouched_for=True)
+    if word == terms.usual_spelling(_word_for(entry)):
         return entry
     kind = terms.LABELS if word == MASK else terms.KIND_OF_CONTRAST.get(word, known[word])
     entry = replace(entry, contrast=known.get(word), kind=kind, evidence="the table", findings=())
-    if not isinstance(entry.found, Scan):
+    if isinstance(entry.found, Unusable):
         return entry
     reason = f"It is {known.get(word, kind)}, going by the table."
     return replace(entry, flaw="mask" if word == MASK else None, reason=reason)

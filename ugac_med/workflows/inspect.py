@@ -51,7 +51,7 @@ def describe(
     if direction:
         verdicts = [_as_translated(c, index) for c in select_among(index, sources, target, options)]
     else:
-        verdicts = list(map(_as_completed, index.entries))
+        verdicts = [_as_completed(entry, wanted) for entry in index.entries]
     rows = [_row(entry, *verdict) for entry, verdict in zip(index.entries, verdicts, strict=True)]
     counts = Counter(word for word, _ in verdicts)
     parts = [
@@ -75,9 +75,11 @@ def _as_translated(candidate: Candidate, index: Index) -> tuple[str, str]:
     return VERDICTS[verdict.status], verdict.reason + related
 
 
-def _as_completed(entry: Entry) -> tuple[str, str]:
+def _as_completed(entry: Entry, wanted: list[str]) -> tuple[str, str]:
     if entry.flaw:
         return "fail" if entry.flaw in ("broken", "unclear") else "skip", entry.reason
+    if entry.contrast not in (*wanted, *USUAL_CONTRASTS) and not entry.stands_in_for("t1"):
+        return "skip", entry.reason
     return "use", " ".join([entry.reason, *entry.findings, *entry.scan.warnings])
 
 
@@ -85,7 +87,8 @@ def _row(entry: Entry, verdict: str, note: str) -> tuple[str, ...]:
     found, voxels, size = entry.found, "", ""
     if isinstance(found, Scan):
         voxels, size = format_shape(found.shape), "×".join(f"{mm:.3g}" for mm in found.spacing)
-    return verdict, entry.name, found.name, voxels, size, entry.kind, note
+    kind = f"{entry.kind}+C" if entry.stands_in_for("t1") else entry.kind
+    return verdict, entry.name, found.name, voxels, size, kind, note
 
 
 def _people(exams: list[Exam], wanted: list[str], spacing: float | None) -> str:
@@ -97,7 +100,8 @@ def _people(exams: list[Exam], wanted: list[str], spacing: float | None) -> str:
 
 def _cell(exam: Exam, contrast: str, is_wanted: bool, spacing: float | None) -> str:
     if not (scans := exam.scans(contrast)):
-        return "missing" if is_wanted else "-"
+        is_broken = any((e.flaw, e.contrast) == ("broken", contrast) for e in exam.entries)
+        return "broken" if is_broken else "missing" if is_wanted else "-"
     best = scans[0].scan.name + (f" (+{len(scans) - 1})" if scans[1:] else "")
     return f"too coarse: {best}" if is_wanted and exam.missing([contrast], spacing) else best
 
