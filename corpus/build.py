@@ -17,6 +17,7 @@ from ugac_med.errors import UserError, writing_to
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import from_image, to_image
 from ugac_med.io.scan import Scan
+from ugac_med.volume import Volume
 
 # Named one by one, so that a clone with more of them gives the same corpus.
 SCLEROSIS_SESSIONS = {
@@ -24,8 +25,6 @@ SCLEROSIS_SESSIONS = {
     ("01", 2): ("t1", "t2", "flair"),
     ("03", 1): ("t2", "flair"),
     ("03", 2): ("t1", "t2", "flair"),
-    ("09", 2): ("flair",),
-    ("19", 1): ("flair",),
     ("19", 2): ("t1", "flair"),
     ("20", 2): ("t1", "flair"),
 }
@@ -41,7 +40,7 @@ def build(clones_dir: Path, out: Path) -> None:
         # What an earlier corpus left there could be somebody who must stay out.
         if out.exists() and any(out.iterdir()):
             raise UserError(f"{out} is not empty. Choose a new folder.")
-        files = chain(*(part(clones) for part in PARTS), _variants(out / "pairs"))
+        files = chain(*(part(clones) for part in PARTS))
         for name, content in tqdm(files, unit=" files", disable=None):
             path = out / f"{name}.nii.gz"
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -55,26 +54,30 @@ def _label_maps(clones: Clones) -> Files:
 
 
 def _sclerosis(clones: Clones) -> Files:
+    """These FLAIRs show no fat, which is one laboratory's choice, so they serve only stripped."""
     clone = clones[sources.SCLEROSIS]
     for (patient, study), contrasts in SCLEROSIS_SESSIONS.items():
-        stem = f"longitudinal/raw/patient{patient}/study{study}"
-        scans = {name: _file(clone, f"{stem}_{SCLEROSIS_FILES[name]}") for name in contrasts}
-        yield from _session(f"mslong{patient}_study{study}", scans)
+        name, stem = f"mslong{patient}_study{study}", f"longitudinal/raw/patient{patient}"
+        files = {c: _file(clone, f"{stem}/study{study}_{SCLEROSIS_FILES[c]}") for c in contrasts}
+        scans = {contrast: _volume(content) for contrast, content in files.items()}
+        brains = variants.stripped(scans, margin_mm=2.0)
+        yield from _session(f"{name}_brain", {c: _packed(to_image(v)) for c, v in brains.items()})
+        if scans.keys() >= {"t1", "t2"}:
+            t1 = _packed(to_image(variants.with_dim_fat(scans["t1"])))
+            yield from _session(f"{name}_head", {"t1": t1, "t2": files["t2"]})
     stem = "cross_sectional/MNI/patient07"
-    scans = {name: _file(clone, f"{stem}/{name.upper()}_N4.*") for name in SCLEROSIS_FILES}
-    yield from _session("mscross07", scans)
+    files = {name: _file(clone, f"{stem}/{name.upper()}_N4.*") for name in SCLEROSIS_FILES}
+    yield from _session("mscross07", files)
 
 
-def _atlas(clones: Clones) -> Files:
-    files = {"t1": "inst/extdata/spgr", "t2": "inst/extdata/late"}
-    yield from _session("sri24", {c: _file(clones[sources.ATLAS], f) for c, f in files.items()})
+def _second_hospital(clones: Clones) -> Files:
+    for person in ("P18", "P39"):
+        stem = f"demo/MSLesSeg-Dataset/train/{person}/T1/{person}_T1"
+        clone, names = clones[sources.SECOND_HOSPITAL], ("t1", "flair")
+        yield from _session(person, {c: _file(clone, f"{stem}_{c.upper()}") for c in names})
 
 
-def _whole_heads(clones: Clones) -> Files:
-    clone = clones[sources.IXI_HEADS]
-    for match in clone.matching(r"sample_datasets/demo_dataset_IXI/t1/(IXI[^_]+)_T1\.nii\.gz"):
-        yield from _session(f"{match[1]}_head", {"t1": clone.read(match[0])[0]})
-    yield from _session("decubitus", {"t1": _series(clones[sources.ADULT], r"In/HFS/\d_t1_.*dcm")})
+def _child(clones: Clones) -> Files:
     yield from _session("saganon", {"t1": _series(clones[sources.CHILD], r".*\.dcm")})
 
 
@@ -86,24 +89,10 @@ def _ixi_slabs(clones: Clones) -> Files:
 PARTS: tuple[Callable[[Clones], Files], ...] = (
     _label_maps,
     _sclerosis,
-    _atlas,
-    _whole_heads,
+    _second_hospital,
+    _child,
     _ixi_slabs,
 )
-
-
-def _variants(pairs: Path) -> Files:
-    """It reads the pairs, so it comes last."""
-    for number, name in enumerate(sorted({path.name for path in pairs.glob("*/*")})):
-        paths = {contrast: pairs / contrast / name for contrast in ("flair", "t1", "t2")}
-        scans = {c: from_image(nib.load(path)) for c, path in paths.items() if path.exists()}
-        session = name.removesuffix(".nii.gz")
-        for kind, variant in variants.of(session, number, scans).items():
-            for contrast, volume in variant.items():
-                yield f"variants/{contrast}/{session}_{kind}", _packed(to_image(volume))
-        if session.startswith("mslong") and scans.keys() >= {"t1", "t2"}:
-            yield f"dim_fat/t1/{session}", _packed(to_image(variants.with_dim_fat(scans["t1"])))
-            yield f"dim_fat/t2/{session}", paths["t2"].read_bytes()
 
 
 def _session(name: str, scans: Mapping[str, bytes]) -> Files:
@@ -124,6 +113,10 @@ def _series(clone: Clone, pattern: str) -> bytes:
             case [Scan() as scan]:
                 return _packed(to_image(scan.read()))
     raise UserError(f"The files like {pattern} in {clone.folder} are not one DICOM series.")
+
+
+def _volume(content: bytes) -> Volume:
+    return from_image(nib.Nifti1Image.from_bytes(gzip.decompress(content)))
 
 
 def _packed(image: nib.Nifti1Image) -> bytes:

@@ -1,10 +1,9 @@
-"""A person's scans as other studies would have them: stripped, or in thick slices."""
+"""A person's scans as other studies would have them: stripped, or with dimmer fat."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from ugac_med.data.alignment import find_motion, onto
@@ -16,23 +15,9 @@ from ugac_med.volume import Volume
 Scans = Mapping[str, Volume]  # by contrast
 
 BRAIN_LEVELS = {"t1": (0.55, 1.4), "t2": (0.65, 2.2), "flair": (0.65, 2.4)}  # of white matter
-PLANES = ("sagittal", "coronal", "axial")
 BRIDGE_MM = 3.0  # an erosion by this parts the brain from the scalp
 SULCUS_MM = 9.0  # a closing by this takes in the fluid between the gyri
 FAT_FROM, FAT_SLOPE = 1.15, 0.2  # of white matter: a spin echo's 2.6 becomes a gradient echo's 1.4
-
-
-def of(session: str, number: int, scans: Scans) -> dict[str, Scans]:
-    """By name. The IXI people take turns at the kinds."""
-    margin_mm = 0.5 + number % 4
-    if session.startswith("mslong"):  # their FLAIRs show no fat, which a model must not learn
-        return {"stripped": stripped(on_one_grid(scans), margin_mm)}
-    if session.startswith("mscross"):
-        return {name: thick(scans, axis, 3) for axis, name in enumerate(PLANES)}
-    if number % 3 == 0 and session.startswith("IXI"):
-        return {"stripped": stripped(scans, margin_mm)}
-    axis = 2 if number % 3 == 1 else number % 2
-    return {PLANES[axis]: thick(scans, axis, 4 + number // 6 % 3)}
 
 
 def on_one_grid(scans: Scans) -> Scans:
@@ -44,7 +29,8 @@ def on_one_grid(scans: Scans) -> Scans:
 
 
 def stripped(scans: Scans, margin_mm: float) -> Scans:
-    """Of scans on one grid, the brain and a margin around it."""
+    """The brain and a margin around it, on one grid."""
+    scans = on_one_grid(scans)
     spacing = next(iter(scans.values())).spacing
 
     def distance_to(mask: np.ndarray) -> np.ndarray:
@@ -59,19 +45,6 @@ def stripped(scans: Scans, margin_mm: float) -> Scans:
     swollen = distance_to(core) <= BRIDGE_MM + SULCUS_MM
     brain = filled((distance_to(~swollen) > SULCUS_MM - margin_mm).T).T
     return {name: replace(scan, voxels=scan.voxels * brain) for name, scan in scans.items()}
-
-
-def thick(scans: Scans, axis: int, count: int) -> Scans:
-    """The mean of every `count` slices along `axis`."""
-    steps = np.where(np.arange(3) == axis, count, 1)
-
-    def averaged(scan: Volume) -> Volume:
-        slices = np.moveaxis(scan.voxels, axis, 0)
-        means = slices[: len(slices) // count * count].reshape(-1, count, *slices.shape[1:]).mean(1)
-        affine = scan.affine @ from_matvec(np.eye(3) * steps, (steps - 1) / 2)
-        return Volume(np.moveaxis(means, 0, axis), affine)
-
-    return {name: averaged(scan) for name, scan in scans.items()}
 
 
 def with_dim_fat(t1: Volume) -> Volume:

@@ -55,7 +55,6 @@ def commit(folder, files):
 @pytest.fixture(scope="module")
 def clones(tmp_path_factory):
     root, dicom = tmp_path_factory.mktemp("clones"), tmp_path_factory.mktemp("dicom")
-    heads = "sample_datasets/demo_dataset_IXI/t1"
     contents = {
         sources.IXI_SPLITS[0]: {
             **dict(slices("ixi/input", "IXI001-HH-1", "t1")),
@@ -66,9 +65,12 @@ def clones(tmp_path_factory):
             **dict(slices("IXI/evaluation", "IXI001-HH-1", "target", range(1, 6))),
             **{f"IXI/evaluation/IXI{n}-HH-1_8_target.jpg": UNREADABLE for n in KEPT_OUT},
         },
-        sources.IXI_HEADS: {
-            f"{heads}/IXI003-HH-3_T1.nii.gz": NIFTI,
-            **{f"{heads}/IXI{n}-HH-1_T1.nii.gz": UNREADABLE for n in KEPT_OUT},
+        sources.SECOND_HOSPITAL: {
+            f"demo/MSLesSeg-Dataset/train/{person}/T1/{person}_T1_{name}.nii.gz": (
+                UNREADABLE if person == "P14" else NIFTI
+            )
+            for person in ("P14", "P18", "P39")
+            for name in ("T1", "FLAIR")
         },
         sources.SCLEROSIS: {
             f"longitudinal/raw/patient{n:02}/study{study}_{name}.nii.gz": (
@@ -84,8 +86,6 @@ def clones(tmp_path_factory):
             for name in ("T1", "T2", "FLAIR")
         },
         sources.LABEL_MAPS: {"data/training_label_maps/training_seg_01.nii.gz": NIFTI},
-        sources.ATLAS: {f"inst/extdata/{name}.nii.gz": NIFTI for name in ("spgr", "late")},
-        sources.ADULT: series(dicom, "In/HFS/3_t1_sag/"),
         sources.CHILD: series(dicom, ""),
     }
     for source, files in contents.items():
@@ -103,7 +103,7 @@ def built(clones, tmp_path_factory):
     out = tmp_path_factory.mktemp("corpus")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", ["corpus", str(clones), str(out)])
-        patch.setattr(variants, "of", lambda session, number, scans: {"copy": scans})  # no heads
+        patch.setattr(variants, "stripped", lambda scans, margin_mm: scans)  # no heads
         patch.setattr(variants, "with_dim_fat", lambda scan: scan)
         runpy.run_module("corpus")
     return out
@@ -114,20 +114,22 @@ def names(folder):
 
 
 def test_who_is_in_it(built):
-    twice = {"mslong01_study1", "mslong01_study2", "mslong03_study2", "mscross07"}
-    without_t2 = {"mslong19_study2", "mslong20_study2"}
-    assert names(built / "pairs/t1") == twice | without_t2 | {"IXI001-HH-1", "sri24"}
-    assert names(built / "pairs/t2") == twice | {"mslong03_study1", "IXI001-HH-1", "sri24"}
-    assert names(built / "pairs/flair") == twice | without_t2 | {"mslong03_study1"}
-    assert names(built / "unpaired/t1") == {"IXI003-HH-3_head", "decubitus", "saganon"}
+    visits = ("mslong01_study1", "mslong01_study2", "mslong03_study2")
+    all_three = {"mscross07", *(f"{visit}_brain" for visit in visits)}
+    no_flair = {"IXI001-HH-1", *(f"{visit}_head" for visit in visits)}
+    no_t2 = {"mslong19_study2_brain", "mslong20_study2_brain", "P18", "P39"}
+    assert names(built / "pairs/t1") == all_three | no_flair | no_t2
+    assert names(built / "pairs/t2") == all_three | no_flair | {"mslong03_study1_brain"}
+    assert names(built / "pairs/flair") == all_three | no_t2 | {"mslong03_study1_brain"}
+    assert names(built / "unpaired/t1") == {"saganon"}
     assert names(built / "unpaired/t2") == {"IXI002-HH-0070"}
-    assert names(built / "unpaired/flair") == {"mslong09_study2", "mslong19_study1"}
-    assert names(built / "variants/flair") == {f"{n}_copy" for n in names(built / "pairs/flair")}
     assert names(built / "label_maps") == {"synthseg01"}
     assert all(nib.load(path).get_fdata().any() for path in built.rglob("*.nii.gz"))
 
 
-@pytest.mark.parametrize("source", [*sources.IXI_SPLITS, sources.IXI_HEADS, sources.SCLEROSIS])
+@pytest.mark.parametrize(
+    "source", [*sources.IXI_SPLITS, sources.SECOND_HOSPITAL, sources.SCLEROSIS]
+)
 def test_those_who_stay_out_cannot_be_read_at_all(clones, source):
     clone = Clone(clones, source)
     assert UNREADABLE not in clone.read(*(match[0] for match in clone.matching(".*")))

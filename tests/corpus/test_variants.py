@@ -25,11 +25,3 @@ def test_stripping_keeps_the_brain_and_takes_the_scalp():
     )
     assert kept[np.isin(labels, (T.WHITE, T.CORTEX, T.VENTRICLE))].mean() > 0.97
     assert kept[labels == T.SKIN].mean() < 0.01
-
-
-@pytest.mark.parametrize("axis", range(3))
-def test_thick_slices_lie_where_their_voxels_were(axis):
-    position = np.indices((9, 10, 11), dtype=np.float32)[axis]
-    thick = variants.thick({"t1": Volume(position, np.eye(4))}, axis, 4)["t1"]
-    assert thick.spacing[axis] == 4
-    assert thick.voxels[1, 1, 1] == (thick.affine @ (1, 1, 1, 1))[axis]
