@@ -37,11 +37,11 @@ class Disease:
         is_tumour = bool(rng.random() < tumour_share)
         pattern = _pattern(is_tumour, int(rng.integers(PATTERNS)))
         pattern = np.flip(pattern, [axis for axis in (1, 2, 3) if rng.random() < 0.5])
-        severity = rng.uniform(0.75, 1.2)
+        severity = rng.uniform(0.75 if is_tumour else 0.5, 1.2)
         strength = {
             "t1": severity * rng.uniform(0.25, 0.75 if is_tumour else 1.0),
             "t2": severity * rng.uniform(1.4, 2.1),
-            "flair": severity * rng.uniform(1.15, 1.65),
+            "flair": severity**0.4 * rng.uniform(1.2, 1.65),  # even a faint plaque shows well
         }
         enhancing = rng.uniform(0.2, 1.1) * (rng.random() < 0.2)
         pattern = pattern.swapaxes(2, 3) if rng.random() < 0.5 else pattern
@@ -94,7 +94,7 @@ def _pattern(is_tumour: bool, number: int) -> np.ndarray:
         water = water.clamp_min(0).lerp(torch.tensor(1.5), cyst.clamp(0, 1) * mass)
         return torch.stack([water, 0.88 * mass]).half().numpy()
     # Plaques are the peaks of a random field: many small ones, and a few that run together.
-    small = (noise(rng.uniform(1.4, 2.3)) - rng.uniform(1.7, 2.3)) / rng.uniform(0.4, 0.9)
+    small = (noise(rng.uniform(1.3, 2.3)) - rng.uniform(1.5, 2.1)) / rng.uniform(0.4, 0.9)
     large = (noise(4) + 0.35 * noise(1.6) - rng.uniform(1.5, 2.8)) / rng.uniform(0.3, 0.9)
     water = small.clamp(0, 1) * (0.38 + 0.08 * noise(6))
     water = water.maximum(large.clamp(0, 1) * (0.38 + 0.1 * large).clamp_max(0.7))

@@ -43,15 +43,15 @@ class Mix(BaseModel):
 
     count: PositiveInt = 12
     size: Annotated[int, Field(ge=16)] = 112
-    pairs: NonNegativeFloat = 0.56
-    unpaired: NonNegativeFloat = 0.22
-    simulated: NonNegativeFloat = 0.22
-    thick: Share = 0.5
+    pairs: NonNegativeFloat = 0.62
+    unpaired: NonNegativeFloat = 0.2
+    simulated: NonNegativeFloat = 0.18
+    thick: Share = 0.42
     thickness_mm: tuple[float, float] = (2.0, 7.0)
     crossed: Share = 0.12
-    lesions: Share = 0.4
+    lesions: Share = 0.5
     tumours: Share = 0.45
-    lesion_weight: Annotated[float, Field(ge=1)] = 4
+    lesion_weight: Annotated[float, Field(ge=1)] = 8
     stripped: Share = 0.25
     estimate_flair: bool = True
 
@@ -169,11 +169,7 @@ class Examples:
         if "flair" in head.real and head.brain and not isinstance(head, SimulatedHead):
             bright = (patch.target("flair").nan_to_num_() / patch.gain - BRIGHT_IN_FLAIR) / 0.1
             ill = ill.maximum(bright.clamp_(0, 1) * (patch.depth_mm[2] > 6))
-        # A T1 hardly shows a plaque. To insist on it would teach the network to invent them.
-        shows = inputs != ["t1"] or bool(disease and disease.is_tumour)
-        weight = 1 + ill * (mix.lesion_weight - 1) * (1 if shows else 0.15)
-        if disease and disease.is_tumour:  # its size weighs enough
-            weight = weight.sqrt()
+        weight = 1 + ill * (mix.lesion_weight - 1) * _insistence(inputs, disease)
         rows = []
         for name, target in targets.items():
             is_real = {name, *inputs} <= {*head.real} and not isinstance(head, SimulatedHead)
@@ -190,6 +186,13 @@ class Examples:
         least, most = self.mix.thickness_mm
         sizes = sorted(rng.triangular(least, least + 0.6 * (most - least), most + 1e-6, count))
         return [Stack.draw(rng, axis, mm, place) for axis, mm in zip(axes, sizes, strict=True)]
+
+
+def _insistence(inputs: list[str], disease: Disease | None) -> float:
+    """The share of a lesion's weight. To insist on what the inputs hide would teach inventing."""
+    if disease and disease.is_tumour:  # it is large
+        return 0.4
+    return 0.08 if inputs == ["t1"] else 0.5 if inputs == ["t2"] else 1.0
 
 
 def _inputs(head: Head, rng: np.random.Generator) -> list[str]:
