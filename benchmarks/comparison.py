@@ -6,7 +6,6 @@ The same command again resumes. `ugac-med evaluate` takes the runs in OUT for a 
 """
 
 import argparse
-import time
 from pathlib import Path
 
 from benchmarks.seeds import means, stored, table
@@ -78,7 +77,7 @@ def main() -> None:
             for found in bundle["train::dataset"].sources.training.values():
                 count = min(given.scans_each or len(found), len(found))
                 found[:] = found[:: len(found) // count][:count]
-            train(bundle, time.monotonic())
+            train(bundle["train::settings"])
             results.setdefault(name, []).append(stored(run, score, pairs))
             print(run.name, results[name][-1], flush=True)
     print(table(results, ACCURACY), table(results, STABILITY), sep="\n\n")

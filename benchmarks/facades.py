@@ -6,7 +6,6 @@ FACADES holds the CMP facades, each to the left of its labels. The same command 
 """
 
 import argparse
-import time
 from functools import partial
 from pathlib import Path
 
@@ -131,7 +130,7 @@ def main() -> None:
             options = {"dataset_dir": given.out / "unpaired", "output_dir": run, "seed": seed}
             options |= {"max_steps": given.steps, "reviews": 1, "recipe": recipe}
             overrides = changes | {"medium": "pictures"}
-            train(Bundle.shipped("train", options, given.config_file, overrides), time.monotonic())
+            train(Bundle.shipped("train", options, given.config_file, overrides)["train::settings"])
             for direction, scores in stored(run, score, halves).items():
                 results[direction].setdefault(name, []).append(scores)
                 print(run.name, direction, scores, flush=True)

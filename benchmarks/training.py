@@ -13,8 +13,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.translation import convolution_rates, medians, seconds
+from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
-from ugac_med.engines.run import Run
+from ugac_med.engines.dataset import TrainingData
+from ugac_med.engines.loop import Loop
+from ugac_med.engines.trainer import open_loop
 from ugac_med.workflows.bundle import Bundle
 
 STEPS_TIMED, ROUNDS, SCANS = 10, 5, 4
@@ -31,23 +34,26 @@ def main() -> None:
         chosen = {"device": arguments.device, "precision": arguments.precision}
         places = {"dataset_dir": arguments.scans, "output_dir": Path(folder, "run")}
         places["tracking_uri"] = f"sqlite:///{folder}/mlflow.db"
-        plan = Bundle.shipped("train", chosen | places, arguments.config_file)[
-            "train::trainer"
-        ].plan
-        for found in plan.data.sources.training.values():
+        bundle = Bundle.shipped("train", chosen | places, arguments.config_file)
+        data = TrainingData(bundle["train::settings"])
+        for found in data.sources.training.values():
             del found[SCANS:]
-        with plan.open(Ranks(), time.monotonic()) as run:
-            measure(run)
+        with open_loop(data, Hardware.choose(**chosen), Ranks()) as loop:
+            measure(loop)
 
 
-def measure(run: Run) -> None:
-    hardware = run.learner.objective.hardware
-    for number, kind in ((0, "affine"), (1, "deformable")):
+def measure(loop: Loop) -> None:
+    hardware, examples = loop.step.hardware, loop.examples
+    for kind in ("affine", "deformable"):
         started = time.perf_counter()
-        made = run.register(number, lambda: True)
-        print(f"{kind} registration: {(time.perf_counter() - started) / len(made):.2f} s a pair")
-    run.adopt(number, made)
-    step = partial(run.step, progress=0.9)
+        examples.renew(0.9, lambda: True)
+        each = (time.perf_counter() - started) / len(loop.state.anchors)
+        print(f"{kind} registration: {each:.2f} s a pair")
+    loop.step.start(seed=0, number=1000, progress=0.9)
+
+    def step() -> None:
+        loop.step.learn(examples.draw(), opened=True)
+
     with FlopCounterMode(display=False) as counter:
         step()
     work = counter.get_total_flops()

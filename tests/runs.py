@@ -12,7 +12,7 @@ from ugac_med.cli import main
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.io.nifti import to_image
-from ugac_med.store.model_file import Model
+from ugac_med.store.model_file import Model, locate
 
 CONFIGS = Path(__file__).parents[1] / "bundles" / "t1t2"
 SMALL = {
@@ -65,9 +65,7 @@ def _step_in(run, _):
 
 
 def same_weights(first, second):
-    one, other = (Model.load(run / "model.pt").weights for run in (first, second))
-    return all(
-        torch.equal(a[key], b[key])
-        for a, b in zip(one.values(), other.values(), strict=True)
-        for key in a
+    one, other = (Model.load(locate(run)).weights for run in (first, second))
+    return one.keys() == other.keys() and all(
+        torch.equal(value, other[name][key]) for name in one for key, value in one[name].items()
     )

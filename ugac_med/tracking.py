@@ -5,14 +5,16 @@ import logging
 import math
 import os
 import re
+import shutil
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -22,6 +24,7 @@ from mlflow.exceptions import MlflowException
 from urllib3.exceptions import HTTPError
 
 from ugac_med.errors import UserError
+from ugac_med.io.atomic import atomic_path, locked
 from ugac_med.text import printable
 
 logger = logging.getLogger(__name__)
@@ -93,10 +96,8 @@ class Tracker:
 
     @cached_property
     def _client(self) -> MlflowClient:
-        if self._database:  # MLflow would try a file that cannot be opened for 100 s
-            self._database.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self._database)):
-                pass
+        if self._database:
+            _create_whole(self._database)
         try:
             return MlflowClient(self.uri)
         except MlflowException as error:
@@ -218,6 +219,21 @@ class Tracker:
         self._worker.shutdown()
         if self._pending:
             logger.warning("%d records did not reach MLflow.", len(self._pending))
+
+
+def _create_whole(database: Path) -> None:
+    """MLflow makes its tables one by one, so two starts at once, or Ctrl-C, would break the store."""
+    database.parent.mkdir(parents=True, exist_ok=True)
+    if not (database.exists() and database.stat().st_size):
+        lock = locked(database.with_name(f".{database.name}.lock"), wait=True)
+        with ExitStack() as stack, TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            stack.callback(lock.release)
+            if not (database.exists() and database.stat().st_size):
+                MlflowClient(f"sqlite:///{folder}/new.db").search_experiments()
+                with atomic_path(database) as temporary:
+                    shutil.copyfile(Path(folder, "new.db"), temporary)
+    with closing(sqlite3.connect(database)):  # MLflow would try an unreadable one for 100 s
+        pass
 
 
 def _root(error: BaseException) -> BaseException:

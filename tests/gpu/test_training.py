@@ -3,11 +3,11 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from tests.runs import CONFIGS, SMALL, ugac_med
-from tests.training.parts import learner_and_feed
+from tests.training.parts import step_and_examples
 from ugac_med import Translator
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.learner import Learner
+from ugac_med.engines.cycle import CycleStep
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 
@@ -18,27 +18,27 @@ def test_a_step_agrees_with_the_cpu(tmp_path):
     # The two devices draw different random numbers.
     plain = {"augmentation::transforms": [], "generator::dropout": 0.0}
     plain |= {"recipes::anchored::cycle_noise": 0}
-    on_cpu, feed = learner_and_feed(tmp_path, device="cpu", precision="float32", **plain)
-    on_gpu, _ = learner_and_feed(tmp_path, device="cuda", **plain)
-    batch = feed.draw()
-    ours = on_gpu.step(tree_map_only(torch.Tensor, torch.Tensor.cuda, batch), opened=True)
-    for name, value in on_cpu.step(batch, opened=True).items():
+    on_cpu, examples = step_and_examples(tmp_path, device="cpu", precision="float32", **plain)
+    on_gpu, _ = step_and_examples(tmp_path, device="cuda", **plain)
+    batch = examples.draw()
+    ours = on_gpu.learn(tree_map_only(torch.Tensor, torch.Tensor.cuda, batch), opened=True)
+    for name, value in on_cpu.learn(batch, opened=True).items():
         assert ours[name].item() == pytest.approx(value.item(), rel=0.05, abs=0.005), name
 
 
 def test_a_graph_replays_a_step(tmp_path):
     """A recording fails on anything that waits for the GPU."""
-    learner, feed = learner_and_feed(tmp_path, device="cuda", **{"optimizer::capturable": True})
-    learner.schedule(50, 0.1)
+    step, examples = step_and_examples(tmp_path, device="cuda", **{"optimizer::capturable": True})
+    step.start(50, 50, 0.1)
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):
-            learner.step(feed.draw(), opened=True)
+            step.learn(examples.draw(), opened=True)
     torch.cuda.synchronize()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        figures = learner.step(feed.draw(), opened=True)
+        figures = step.learn(examples.draw(), opened=True)
     losses = []
     for number in range(50, 150):
-        learner.schedule(number, 0.1)
+        step.start(number, number, 0.1)
         graph.replay()
         losses.append(figures["t1_to_t2/anchor"].item())
     assert len(set(losses)) > 90
@@ -48,14 +48,14 @@ def test_a_graph_replays_a_step(tmp_path):
 def test_a_run_moves_between_the_devices(heads, tracking_uri, tmp_path, monkeypatch):
     options = SMALL | {"dataset_dir": heads, "tracking_uri": tracking_uri, "output_dir": tmp_path}
     options |= {"max_steps": 30, "checkpoint_seconds": 0}
-    real_step = Learner.schedule
+    real_step = CycleStep.start
 
-    def stopping(self, number, progress):
+    def stopping(self, seed, number, progress):
         if number == stop_at:
             raise KeyboardInterrupt
-        return real_step(self, number, progress)
+        return real_step(self, seed, number, progress)
 
-    monkeypatch.setattr(Learner, "schedule", stopping)
+    monkeypatch.setattr(CycleStep, "start", stopping)
     for device, stop_at, status in (("cuda", 10, 130), ("cpu", 20, 130), ("cuda", 30, 0)):
         assert ugac_med("train", **options, device=device) == status
         assert Checkpoint.load(tmp_path).step == stop_at

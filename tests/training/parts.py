@@ -1,30 +1,52 @@
-"""A training's learner and feed, as the shipped config builds them."""
+"""A training's step and examples, as the shipped config builds them."""
+
+from functools import partial
 
 import numpy as np
+import torch
 
+from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.bank import Bank, Example
+from ugac_med.data.cohort import Cohort
 from ugac_med.data.sample import Sample
-from ugac_med.engines.start import first_model
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.choices import with_defaults
+from ugac_med.engines.cycle import CycleStep
+from ugac_med.engines.dataset import TrainingData
+from ugac_med.engines.examples import PatchExamples
+from ugac_med.engines.folder import RunFolder
+from ugac_med.engines.start import first_generators, first_model
 from ugac_med.networks.generator import context_steps
+from ugac_med.targets.pairs import Pairs
 from ugac_med.workflows.bundle import Bundle
 
 SMALL = {"generator::widths": [8, 8], "discriminator::widths": [8, 8], "patches::size": 32}
 
 
-def learner_and_feed(folder, **overrides):
-    """The feed cuts its patches from noise, whose target is partly unknown."""
-    plan = Bundle.shipped("train", {}, overrides=SMALL | overrides)["train::trainer"].plan
-    model, directions = first_model(plan.data, plan.method)
-    learner = plan.learner(model, directions, Ranks())
-    feed = plan.feed(learner)
-    feed.prepare(spacing_mm=1.0, by_white_matter=())
+def data_for(**overrides):
+    settings = Bundle.shipped("train", {}, overrides=overrides)["train::settings"]
+    return with_defaults(TrainingData(settings))
+
+
+def step_and_examples(path, **overrides):
+    """The patches are cut from noise, whose target is partly unknown."""
+    data = data_for(output_dir=str(path), **SMALL | overrides)
+    settings, (model, directions) = data.settings, first_model(data)
+    hardware = Hardware.choose(settings.device, settings.precision)
+    torch.manual_seed(0)
+    generators = first_generators(model, directions, settings.chosen.shared)
+    step = CycleStep(generators, data.domains, settings, hardware, Ranks())
+
     voxels, target = np.random.default_rng(0).random((2, 1, 4, 48, 48)).astype(np.float16)
     target[..., :10] = np.nan
     mask = np.ones((4, 48, 48), bool)
     sample = Sample("", voxels, mask, np.eye(4), np.argwhere(mask))
-    example = Example(sample, target=target[0] if plan.method.recipe.anchored else None)
-    context = lambda thickness: context_steps(learner.generators[0], thickness)  # noqa: E731
-    examples = {direction: [example] for direction in directions}
-    feed.bank = Bank(examples, context, plan.hardware.device, 1e9, folder)
-    return learner, feed
+    cohort = Cohort({domain: [sample] for domain in data.domains}, [], [], {}, set())
+    folder = RunFolder(path, {}, Ranks())
+    pairs = Pairs([], folder.pairs, Ranks())
+    examples = PatchExamples(step, model, cohort, pairs, folder, Checkpoint({}, {}))
+    example = Example(sample, target=target[0] if step.recipe.registrations else None)
+    context = partial(context_steps, generators[0])
+    examples.bank = Bank({d: [example] for d in directions}, context, hardware.device, 1e9, path)
+    return step, examples

@@ -16,6 +16,7 @@ from scipy.spatial.transform import Rotation
 from tests.runs import SMALL, same_weights, ugac_med, write_heads
 from ugac_med import Translator
 from ugac_med.data.alignment import find_motion, onto
+from ugac_med.data.fingerprint import fingerprint, is_among
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.selection import Selection
@@ -113,6 +114,8 @@ def test_adapting_says_whether_it_helped_and_records_its_descent(train, pairs, t
     assert "on the 1 held out of the training" in caplog.text
     assert "planted lesion kept" in caplog.text
     assert model.licences == ["CC-BY-SA-3.0"]
+    known = [is_among(fingerprint(simulate_head(n, "t1")), model.fingerprints) for n in range(4)]
+    assert known == [True, True, False, True]  # the third is held out
     assert [each["sha256"] for each in model.lineage] == [sha256_of(locate("shipped-1"))]
 
 
@@ -142,16 +145,15 @@ def test_a_new_contrast_is_added_and_other_directions_stay(train, pairs, tmp_pat
         assert all(torch.equal(model.weights[name][key], weights[key]) for key in weights)
 
 
-def test_adapting_on_everything_at_once_repeats_exactly(train, pairs, tmp_path, request):
+def test_adapting_on_everything_at_once_repeats_exactly(train, pairs, tmp_path):
     pairs = shutil.copytree(pairs, tmp_path / "two", ignore=shutil.ignore_patterns("person[23]*"))
     unpaired = write_heads(tmp_path / "unpaired", t1=(10,), t2=(11,))
     simulated = {"targets::simulation::share": 0.5, "simulation::generated_heads": 1}
     options = {"model": "shipped-1", "pairs_dir": pairs, "dataset_dir": unpaired, "hold_out": 0}
     assert train("first", max_steps=4, **options, **simulated) == 0
-    request.getfixturevalue("afresh")
     assert train("second", max_steps=4, **options, **simulated) == 0
     assert same_weights(tmp_path / "first", tmp_path / "second")
-    assert not same_weights(tmp_path / "first", locate("shipped").parent)
+    assert not same_weights(tmp_path / "first", "shipped-1")
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai import transforms
 
-from tests.training.parts import learner_and_feed
+from tests.training.parts import step_and_examples
 from ugac_med import UserError
 from ugac_med.data.bank import Bank, Example
 from ugac_med.data.patches import Patches, RandomCrops, RandomPatches
@@ -184,4 +184,4 @@ def test_sharpness_forgives_a_shift_but_not_a_blur():
 
 def test_emphasis_on_a_direction_that_is_not_trained_is_refused(tmp_path):
     with pytest.raises(UserError, match="t1_to_t3, which is not trained"):
-        learner_and_feed(tmp_path, **{"patches::emphasis": {"t1_to_t3": 2}})
+        step_and_examples(tmp_path, **{"patches::emphasis": {"t1_to_t3": 2}})

@@ -20,9 +20,9 @@ from pathlib import Path
 from monai.bundle import run
 from torch import distributed
 from ugac_med.targets.anchors import Anchors
-from ugac_med.engines.learner import Learner
+from ugac_med.engines.cycle import CycleStep
 
-step, pair = Learner.step, Anchors._pair
+step, pair = CycleStep.learn, Anchors._pair
 digest = lambda tensors: hashlib.md5(b"".join(t.detach().numpy().tobytes() for t in tensors))
 
 def watched_step(self, batch, *arguments):
@@ -36,7 +36,7 @@ def watched_pair(self, number, slot, *arguments):
     note["pairs"].append([number, slot])
     return pair(self, number, slot, *arguments)
 
-Learner.step, Anchors._pair = watched_step, watched_pair
+CycleStep.learn, Anchors._pair = watched_step, watched_pair
 # Both trainings in one process, since most of the time goes into starting it.
 distributed.init_process_group("gloo")
 for options in json.loads(sys.argv[1]):

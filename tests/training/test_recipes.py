@@ -1,5 +1,8 @@
+import errno
 import json
-import time
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -8,14 +11,14 @@ import torch
 from scipy import stats
 
 from tests.runs import SMALL, ugac_med, write_heads
-from tests.training.parts import learner_and_feed
+from tests.training.parts import data_for, step_and_examples
 from ugac_med import Translator
+from ugac_med.data.cohort import load_cohort
 from ugac_med.data.simulation import simulate_head
-from ugac_med.engines.budget import Budget
 from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.examples import PatchExamples
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
-from ugac_med.workflows.bundle import Bundle
 
 
 @pytest.fixture
@@ -60,16 +63,16 @@ def test_anchored_beats_a_copy_of_the_input(tracking_uri, tmp_path, caplog):
 def test_generated_heads_help_where_they_show_the_same_contrasts(heads, tmp_path, options, share):
     for name, folder in (("t1", "t1"), ("t2", "t2"), ("adc", "t2")):
         (tmp_path / name).symlink_to(heads / folder)
-    bundle = Bundle.shipped("train", {"dataset_dir": tmp_path} | options)
-    assert bundle["train::method"].targets.simulation.share == share
+    settings = data_for(**{"dataset_dir": str(tmp_path)} | options).settings
+    assert settings.targets.simulation.share == share
 
 
 def first_direction(name, folder):
     plain = {"augmentation::transforms": [], "generator::dropout": 0, "precision": "float32"}
-    learner, feed = learner_and_feed(folder, recipe=name, **plain)
-    (patches, _), judges = feed.draw(), learner.discriminators
-    total, (outcome,) = learner.objective([patches], learner.generators, judges, opened=True)
-    return total, outcome.losses, patches, *learner.generators, judges[1]
+    step, examples = step_and_examples(folder, recipe=name, **plain)
+    (patches, _), judges = examples.draw(), step.discriminators
+    total, (outcome,) = step.generator_loss([patches], opened=True)
+    return total, outcome.losses, patches, *step.generators, judges[1]
 
 
 @pytest.mark.parametrize("name", ["ugac", "cyclegan"])
@@ -126,16 +129,85 @@ def test_neighbours_and_a_cascade_train(train, tmp_path):
 
 
 def test_a_long_budget_does_not_lengthen_the_opening():
-    recipe = Bundle.shipped("train", {})["train::method"].recipe
+    recipe = data_for().settings.chosen
     assert not recipe.has_round_trip(recipe.opening_steps - 1, progress=0.01)
     assert recipe.has_round_trip(recipe.opening_steps, progress=0.01)
     assert recipe.has_round_trip(5, progress=recipe.cycle_from)
 
 
-def test_time_spent_before_a_resume_counts():
-    budget = Budget(max_steps=100, max_minutes=1000, started=time.monotonic() - 30_000)
-    assert budget.progress(step=10) == pytest.approx(0.5, abs=0.01)
-    assert budget.progress(step=80) == 0.8
+def test_the_steps_alone_spend_the_minutes_and_a_resume_goes_on_spending(
+    train, tmp_path, monkeypatch
+):
+    draw, drawn, now = PatchExamples.draw, [], [0.0]
+
+    def taking_a_minute(self):
+        drawn.append(None)
+        if len(drawn) == 4:
+            raise KeyboardInterrupt
+        now[0] += 60
+        return draw(self)
+
+    def taking_an_hour(*arguments):
+        now[0] += 3600
+        return load_cohort(*arguments)
+
+    clock = SimpleNamespace(monotonic=lambda: now[0], perf_counter=lambda: now[0])
+    monkeypatch.setattr("ugac_med.engines.loop.time", clock)
+    monkeypatch.setattr(PatchExamples, "draw", taking_a_minute)
+    monkeypatch.setattr("ugac_med.engines.trainer.load_cohort", taking_an_hour)
+    assert train(recipe="ugac", max_minutes=5) == 130
+    assert train(recipe="ugac", max_minutes=5) == 0
+    assert Checkpoint.load(tmp_path / "run").step == 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"patches::emphasis::t1_to_t3": 2}, "t1_to_t3, which is not trained"),
+        ({"recipes::ugac::cycel": 2}, "cycel"),
+        ({"default_steps::rael": 2}, "rael"),
+        ({"error_loss::strid": 1}, "strid"),
+        ({"losses::0::inputs": '["retruned"]'}, "retruned"),
+        (
+            {"recipe": "ugac", "recipes::ugac::anchor": 1, "recipes::ugac::error": 1},
+            "anchor reads target",
+        ),
+        ({"recipes::anchored::uncertainty": "false"}, "The loss error reads errors"),
+    ],
+)
+def test_a_mistyped_id_or_a_loss_without_its_input_is_refused(train, options, message, capsys):
+    assert train(max_steps=1, **options) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_a_loss_is_addressed_by_its_name(train, tmp_path):
+    assert train(max_steps=1, **{"error_loss::other_scanners": "[0.1,0.2]"}) == 0
+    recorded = Checkpoint.load(tmp_path / "run").settings
+    assert recorded["losses.error.loss.other_scanners"] == [0.1, 0.2]
+
+
+def test_no_file_of_the_cache_is_mapped_when_it_is_removed(train, tmp_path, monkeypatch):
+    """NFS would refuse."""
+    if not (maps := Path("/proc/self/maps")).exists():
+        pytest.skip("needs Linux")
+    rmtree, mapped = shutil.rmtree, []
+
+    def watched(path, **options):
+        if Path(path, "anchors").exists():
+            mapped.append(str(tmp_path) in maps.read_text())
+        rmtree(path, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", watched)
+    assert train(max_steps=2, memory_gb=0) == 0
+    assert mapped == [False]
+
+
+def test_a_file_system_without_locks_trains(train, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", no_locks)
+    assert train(recipe="ugac", max_steps=1) == 0
 
 
 def spoil(path):

@@ -12,7 +12,7 @@ from mlflow import MlflowClient
 from tests.monai_command import start_forked
 from tests.runs import SMALL, bundle_command, same_weights, saved_step, ugac_med, write_heads
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.learner import Learner
+from ugac_med.engines.cycle import CycleStep
 from ugac_med.store.model_file import Model
 
 PLAN = SMALL | {
@@ -121,14 +121,14 @@ def test_a_second_training_in_one_folder_is_refused(plan, tmp_path, capsys):
 
 
 def test_a_loss_that_is_not_finite_leaves_the_good_weights(plan, tmp_path, monkeypatch, capsys):
-    step, numbers = Learner.step, itertools.count()
+    step, numbers = CycleStep.learn, itertools.count()
 
     def poisoned(self, batch, opened):
         if next(numbers) == 5:
             batch[0].source.fill_(float("nan"))
         return step(self, batch, opened)
 
-    monkeypatch.setattr(Learner, "step", poisoned)
+    monkeypatch.setattr(CycleStep, "learn", poisoned)
     assert ugac_med("train", **plan, recipe="ugac", output_dir=tmp_path, checkpoint_seconds=0) == 2
     assert "no longer finite" in capsys.readouterr().err
     checkpoint, model = Checkpoint.load(tmp_path), Model.load(tmp_path / "model.pt")

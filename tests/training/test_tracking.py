@@ -2,9 +2,11 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from mlflow import MlflowClient
+from sqlalchemy import Engine, event
 
 from tests.runs import SMALL, ugac_med, write_heads
 from ugac_med.engines.checkpoint import Checkpoint
@@ -35,12 +37,40 @@ def test_a_run_records_everything_but_names(tracking_uri, tmp_path):
         assert {f"{direction}/{name}" for name in figures} <= run.data.metrics.keys()
         assert 0 < run.data.metrics[f"validation/{direction}/cover90"] <= 1
     assert run.data.metrics["speed/steps_per_second"] > 0
-    assert {item.path for item in client.list_artifacts(run.info.run_id)} == {
-        "model.pt",
-        "pictures",
-    }
+    assert [item.path for item in client.list_artifacts(run.info.run_id)] == ["model.pt"]
+    assert any((tmp_path / "run" / "pictures").iterdir())
     assert "person" not in str(run.data)
     assert "secret" not in str(run.data)
+
+
+def test_pictures_are_tracked_for_whoever_asks(heads, tracking_uri, tmp_path):
+    options = {"dataset_dir": heads, "output_dir": tmp_path, "tracking_uri": tracking_uri}
+    words = ("train", "--track_pictures")
+    assert ugac_med(*words, recipe="ugac", max_steps=1, **options, **SMALL) == 0
+    run_id = Checkpoint.load(tmp_path).run_id
+    assert len(MlflowClient(tracking_uri).list_artifacts(run_id, "pictures")) == 1
+
+
+def test_a_new_store_outlasts_ctrl_c_and_starts_at_the_same_time(tmp_path):
+    def interrupt(connection, cursor, statement, *_):
+        if "CREATE TABLE experiment_tags" in statement:
+            raise KeyboardInterrupt
+
+    def track(name):
+        with Tracker.open(uri, "together", name):
+            pass
+
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    event.listen(Engine, "after_cursor_execute", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        track("interrupted")
+    event.remove(Engine, "after_cursor_execute", interrupt)
+    assert not (tmp_path / "mlflow.db").exists()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(track, "abc"))
+    client = MlflowClient(uri)
+    runs = client.search_runs([client.get_experiment_by_name("together").experiment_id])
+    assert [run.info.status for run in runs] == ["FINISHED"] * 3
 
 
 def test_a_server_that_is_down_costs_no_training(heads, tmp_path, caplog):

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache, Entry, OnDemand
+from ugac_med.data.fingerprint import fingerprint
 from ugac_med.data.sample import Sample
 from ugac_med.data.sources import Source, Sources
 from ugac_med.errors import ScanError, UserError
@@ -32,12 +33,14 @@ class Cohort:
         unpaired: by domain.
         paired: the people whose true pairs are learnt from.
         validation: the people who are held out.
+        fingerprints: of the scans of all the others.
     """
 
     unpaired: dict[str, Sequence[Sample]]
     paired: list[dict[str, Entry]]
     validation: list[dict[str, Volume]]
     digests: dict[str, str]
+    fingerprints: set[str]
 
     def samples(self, domain: str) -> Sequence[Sample]:
         """The unpaired ones or, if there are none, those of the pairs."""
@@ -92,6 +95,7 @@ def load_cohort(
         *(dict(zip(validated, row, strict=True)) for row in rows),
         *sources.held_out.values(),
     ]
+    unseen = {source for own in held_out for source in own.values()}
     return Cohort(
         {domain: OnDemand(sample_of, unpaired["training", domain]) for domain in sources.training},
         [
@@ -100,6 +104,7 @@ def load_cohort(
         ],
         [{domain: source.read() for domain, source in own.items()} for own in held_out],
         {str(use): entry.about["digest"] for use, entry in entries.items()},
+        {e.about["fingerprint"] for use, e in entries.items() if use.source not in unseen} - {""},
     )
 
 
@@ -134,9 +139,11 @@ def _prepare(use: _Use, preprocessing: Preprocessing, cache: Cache, is_picture: 
     digest = hashlib.sha256(volume.voxels.tobytes(order="F"))
     digest.update(volume.affine.tobytes())
     arrays: dict[str, np.ndarray] = {name: getattr(sample, name) for name in ARRAYS}
-    cache.put(
-        use.key, arrays, name=sample.name, digest=digest.hexdigest(), warnings=prepared.warnings
-    )
+    identity = {
+        "digest": digest.hexdigest(),
+        "fingerprint": "" if is_picture else fingerprint(volume),
+    }
+    cache.put(use.key, arrays, name=sample.name, warnings=prepared.warnings, **identity)
 
 
 def _without_copies_of_pairs(entries: dict[_Use, Entry]) -> dict[_Use, Entry]:

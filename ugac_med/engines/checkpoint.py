@@ -1,15 +1,15 @@
 """The checkpoint: all that a stopped training needs to go on."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ugac_med.errors import UserError
-from ugac_med.moved import current_name
 from ugac_med.store import tensor_file
 
-FORMAT = 2
+FORMAT = 3
 FILE_NAME = "checkpoint.pt"
 NAMES_SHOWN = 5
 
@@ -21,10 +21,11 @@ class Checkpoint:
     Attributes:
         settings: all that decides the weights, apart from the data.
         digests: of each scan, by name.
-        elapsed: seconds spent so far.
+        elapsed: seconds spent on steps so far.
         next_round: the index of the next registration in the recipe.
         round_step: the step at which the last one was made.
         anchors: for each pair, the round whose file it uses.
+        learner: the state of each network and optimiser.
         selection: with a model to start from, its scores and the best weights since.
         label_colours: of a domain of pictures whose labels are painted.
         first_format: in which the run was begun.
@@ -55,12 +56,13 @@ class Checkpoint:
         return cls(**upgrade(tensor_file.load(path, "checkpoint", FORMAT)))
 
     def check_settings(self, settings: Mapping[str, Any], run: Path) -> None:
-        # An older run has no say in the settings that came after it.
-        keys = self.settings.keys() | (settings.keys() if self.first_format == FORMAT else set())
+        keys = self.settings.keys() | settings.keys()
+        if self.first_format < FORMAT:  # it recorded other things, so it has a say in fewer
+            keys = self.settings.keys() & settings.keys()
         changes = [
             f"{key} was {self.settings.get(key)} and is now {settings.get(key)}"
             for key in sorted(keys)
-            if self.settings.get(key) != settings.get(key)
+            if _gist(key, self.settings.get(key)) != _gist(key, settings.get(key))
         ]
         _refuse("settings", changes, run)
 
@@ -73,15 +75,26 @@ class Checkpoint:
 
 
 def upgrade(content: dict[str, Any]) -> dict[str, Any]:
-    if content.pop("format") == 1:
-        old = content["settings"]
+    found, old = content.pop("format"), content["settings"]
+    if found == 1:
         old.pop("optimizer.lr", None)  # it was recorded, but never used
         # As was done before these were settings.
-        unset = {"colour_start": 0, "shared": False, "similarity": 0}
-        later = {f"recipes.{old['recipe']}.{key}": value for key, value in unset.items()}
-        renamed = {k: current_name(v) for k, v in old.items() if k.endswith("_target_")}
-        content |= {"settings": later | old | renamed, "first_format": 1}
+        for key in ("colour_start", "shared", "similarity"):
+            old.setdefault(f"recipes.{old['recipe']}.{key}", 0)
+    if found < 3:  # the config as it was written, with its expressions and its losses by number
+
+        def by_name(key: str) -> str:
+            key = re.sub(r"^losses\.\d+", lambda at: f"losses.{old.get(f'{at[0]}.name')}", key)
+            return re.sub(r"^(\w+)_loss\.", r"losses.\1.loss.", key)
+
+        content["settings"] = {by_name(k): v for k, v in old.items() if str(v)[:1] not in "$@%"}
+        content.setdefault("first_format", found)
     return content
+
+
+def _gist(key: str, value: object) -> object:
+    """A class may be named with or without its module, which may also have moved."""
+    return str(value).rpartition(".")[2] if key.endswith("_target_") else value
 
 
 def _refuse(what: str, changes: list[str], run: Path) -> None:

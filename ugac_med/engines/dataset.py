@@ -1,20 +1,19 @@
-"""The scans or pictures that a training's options name, as a MONAI dataset."""
+"""The scans or pictures that a training's settings name, as a MONAI dataset."""
 
 import logging
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from monai.data import Dataset
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from ugac_med import shipped
 from ugac_med.data.picture_sources import find_picture_sources
 from ugac_med.data.sources import Source, Sources, find_sources, simulated_sources
-from ugac_med.data.spec import DataSpec, check_domains, folder_spec, pattern_of, read_spec
+from ugac_med.data.spec import DataSpec, folder_spec, pattern_of, read_spec
+from ugac_med.engines.settings import TrainSettings
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
-from ugac_med.simulation.tissues import CONTRASTS
 from ugac_med.store.blueprint import Blueprint, build_preprocessing
 from ugac_med.store.trained import Trained
 from ugac_med.transforms.preprocessing import Preprocessing
@@ -22,35 +21,20 @@ from ugac_med.transforms.preprocessing import Preprocessing
 logger = logging.getLogger(__name__)
 
 USUAL_DOMAINS = ["t1", "t2"]
-Place = Annotated[Path, AfterValidator(Path.expanduser)] | None
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    medium: str = "scans"
-    dataset_dir: Place = None
-    side_by_side: bool = False
-    pairs_dir: Place = None
-    data_spec: Place = None
-    domains: Annotated[list[str], AfterValidator(check_domains)] | None = None
-    hold_out: Annotated[float, Field(ge=0, lt=1)] = 0
-    model: Path | None = None
-    trust_classes: bool = False
-    licences: list[str] = []
 
 
 class TrainingData(Dataset):
     """An item has a `name`, a `domain`, and an `image` on the model's grid and scale.
 
-    Nothing is searched or read until it is needed. `model` is the one to start from, whose
+    Nothing is searched or read until it is needed. `start` is the model to start from, whose
     domains keep their preprocessing.
     """
 
-    def __init__(self, preprocessing: list[Blueprint], **options: Any) -> None:
-        self.options, self._steps = Options(**options), preprocessing
-        model = self.options.model
-        self.start = Trained(model, trust_classes=self.options.trust_classes) if model else None
+    def __init__(self, settings: TrainSettings, sources: Sources | None = None) -> None:
+        self.settings, model = settings, settings.model
+        self.start = Trained(model, trust_classes=settings.trust_classes) if model else None
+        if sources:
+            self.sources = sources
 
     def __len__(self) -> int:
         return len(self._items)
@@ -62,23 +46,23 @@ class TrainingData(Dataset):
 
     @cached_property
     def sources(self) -> Sources:
-        options = self.options
-        if self.start and self.start.model.medium != options.medium:
+        settings = self.settings
+        if self.start and self.start.model.medium != settings.medium:
             raise UserError(
-                f"The model was trained on {self.start.model.medium}, not {options.medium}."
+                f"The model was trained on {self.start.model.medium}, not {settings.medium}."
             )
-        if options.medium == "pictures":
-            return find_picture_sources(options.dataset_dir, options.side_by_side)
-        if not (options.dataset_dir or options.pairs_dir or options.data_spec):
-            if self.start or options.domains not in (None, USUAL_DOMAINS):
+        if settings.medium == "pictures":
+            return find_picture_sources(settings.dataset_dir, settings.side_by_side)
+        if not (settings.dataset_dir or settings.pairs_dir or settings.data_spec):
+            if self.start or settings.domains not in (None, USUAL_DOMAINS):
                 raise UserError("Give the scans as --dataset_dir, --pairs_dir or --data_spec.")
             logger.warning(
                 "No data was given: training on simulated heads. Such a model is for trials."
             )
             return simulated_sources()
-        spec = options.data_spec
+        spec = settings.data_spec
         sources = find_sources(self._spec(spec)) if spec else self._unpaired()
-        if root := options.pairs_dir:
+        if root := settings.pairs_dir:
             present = [name for name in sources.training if _has(root, name)]
             pairs = find_sources(
                 folder_spec(root, present if len(present) > 1 else [*sources.training], "pairs")
@@ -87,16 +71,16 @@ class TrainingData(Dataset):
             sources.problems += pairs.problems
             for name, alone in pairs.training.items():
                 sources.training[name] += alone
-        sources.hold_out(options.hold_out)
+        sources.hold_out(settings.hold_out)
         return sources
 
     @cached_property
     def blueprints(self) -> dict[str, list[Blueprint]]:
         """By domain, with the scaling that a data spec or the pictures set."""
         known = self.start.model.preprocessing if self.start else {}
-        steps = next(iter(known.values()), self._steps)
+        steps = next(iter(known.values()), self.settings.preprocessing)
         if known:  # a new domain takes the model's grid, but not another domain's window
-            (scaling,) = filter(_scales, self._steps)
+            (scaling,) = filter(_scales, self.settings.preprocessing)
             steps = [scaling if _scales(step) else step for step in steps]
         blueprints = dict(known)
         for domain in self.sources.training:
@@ -110,14 +94,10 @@ class TrainingData(Dataset):
         return blueprints
 
     @property
-    def configured(self) -> dict[str, list[Blueprint]]:
-        """For the settings. Pictures' levels follow from the data, whose check names the file."""
-        return {"both": self._steps} if self.sources.pictures else self.blueprints
-
-    @property
-    def name(self) -> str:
-        """For a run's folder."""
-        return self.sources.name + ("_adapted" if self.start else "")
+    def folder(self) -> Path:
+        """Of the run."""
+        suffix = "_adapted" if self.start else ""
+        return self.settings.output_dir or Path("runs", self.sources.name + suffix)
 
     @cached_property
     def transforms(self) -> dict[str, Preprocessing]:
@@ -128,37 +108,19 @@ class TrainingData(Dataset):
         """Those that have scans, in the order of the model."""
         return [name for name in self.blueprints if name in self.sources.training]
 
-    @property
-    def can_be_simulated(self) -> bool:
-        """Whether a new model is asked for, on real scans of two contrasts of a simulated head.
-
-        It searches no folder, since every rank asks it before any is told to keep quiet.
-        """
-        options, scalings = self.options, list(filter(_scales, self._steps))
-        domains = options.domains or USUAL_DOMAINS
-        if options.data_spec:
-            spec = self._spec(options.data_spec)
-            domains = list(spec.domains)
-            scalings += [
-                own.intensity.model_dump() for own in spec.domains.values() if own.intensity
-            ]
-        elif not (options.dataset_dir or options.pairs_dir):
-            return False
-        has_units = any(scaling.get("window") for scaling in scalings)
-        return (
-            len(domains) == 2 and set(domains) <= set(CONTRASTS) and not (self.start or has_units)
-        )
-
     @cached_property
     def _items(self) -> list[tuple[str, Source]]:
         unpaired = [(d, source) for d, own in self.sources.training.items() for source in own]
         return unpaired + [scan for own in self.sources.paired.values() for scan in own.items()]
 
     def _spec(self, file: Path) -> DataSpec:
-        spec, wanted = read_spec(shipped.find(file), self.options.dataset_dir), self.options.domains
+        spec, wanted = (
+            read_spec(shipped.find(file), self.settings.dataset_dir),
+            self.settings.domains,
+        )
         if wanted and set(wanted) <= spec.domains.keys():
             spec = spec.model_copy(update={"domains": {d: spec.domains[d] for d in wanted}})
-        elif wanted not in (None, USUAL_DOMAINS):  # the first release's config always names those
+        elif wanted:
             raise UserError(
                 f"--domains must be among those of the spec: {', '.join(spec.domains)}."
             )
@@ -166,9 +128,9 @@ class TrainingData(Dataset):
 
     def _unpaired(self) -> Sources:
         root, pairs, domains = (
-            self.options.dataset_dir,
-            self.options.pairs_dir,
-            self.options.domains,
+            self.settings.dataset_dir,
+            self.settings.pairs_dir,
+            self.settings.domains,
         )
         for folder in filter(None, (root, pairs)):
             if not folder.is_dir():

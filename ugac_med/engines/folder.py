@@ -1,5 +1,6 @@
 """A training's folder: who may write there, what an earlier call left, and the caches."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -9,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from ugac_med import __version__
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cache import Cache
-from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.checkpoint import FORMAT, Checkpoint
 from ugac_med.errors import UserError
-from ugac_med.io.atomic import remove, remove_partial_files
+from ugac_med.io.atomic import locked, remove, remove_partial_files
 from ugac_med.store.model_file import FILE_NAME, Model
 
 logger = logging.getLogger(__name__)
@@ -34,11 +35,10 @@ def checkpoint_to_resume(run: Path) -> Checkpoint | None:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """`memory` is how many bytes of scans and targets may be held on the device."""
+    """`settings` are those that a resume must share with the call before it."""
 
     path: Path
     settings: dict[str, Any]
-    memory: float
     ranks: Ranks
 
     @contextmanager
@@ -52,7 +52,7 @@ class RunFolder:
             yield
 
     def scans(self, preprocessing: object) -> Cache:
-        made_by = json.dumps([__version__, preprocessing]).encode()
+        made_by = json.dumps([__version__, FORMAT, preprocessing]).encode()
         return Cache(self.path / CACHE / hashlib.sha256(made_by).hexdigest()[:16])
 
     @property
@@ -88,6 +88,8 @@ class RunFolder:
         return checkpoint or Checkpoint(self.settings, digests)
 
     def remove_caches(self) -> None:
+        """No file may be mapped by now, or NFS would keep it."""
+        gc.collect()
         self.ranks.gather(None)  # until no rank reads them any more
         if self.ranks.first:
             remove(self.path / CACHE)
@@ -103,16 +105,17 @@ class RunFolder:
         try:
             new = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
             self.path.mkdir(parents=True, exist_ok=True)
-            with FileLock(lock, timeout=0):
+            held = locked(lock)
+            try:
                 remove_partial_files(self.path)
-                try:
-                    yield
-                finally:
-                    if new and set(self.path.iterdir()) <= {lock}:  # a wrong call leaves nothing
-                        with suppress(OSError):
-                            lock.unlink()
-                            for folder in new:
-                                folder.rmdir()
+                yield
+            finally:
+                held.release()
+                if new and set(self.path.iterdir()) <= {lock}:  # a wrong call leaves nothing
+                    with suppress(OSError):
+                        lock.unlink(missing_ok=True)
+                        for folder in new:
+                            folder.rmdir()
         except Timeout as error:
             raise UserError(f"Another training is running in {self.path}. Wait for it.") from error
         except OSError as error:

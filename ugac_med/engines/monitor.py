@@ -3,20 +3,22 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ugac_med.compute.hardware import Hardware
 from ugac_med.data.cohort import Cohort
 from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
+from ugac_med.engines.folder import RunFolder
+from ugac_med.engines.ranges import signals_seen
 from ugac_med.engines.selection import Scores, lesion_kept
 from ugac_med.engines.snapshot import save_grid
+from ugac_med.engines.step import Step
 from ugac_med.engines.watch import WARNINGS, PictureProbe, Probe
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.measure import scores
@@ -24,8 +26,10 @@ from ugac_med.evaluation.pairs import Pair
 from ugac_med.inference.translator import Translator
 from ugac_med.inferers.runner import Runner
 from ugac_med.losses.distribution import GeneralizedGaussian
+from ugac_med.networks.narrow import mend_narrow_outputs
 from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
+from ugac_med.targets.pairs import Pairs
 from ugac_med.tracking import Tracker
 from ugac_med.transforms.pictures import ScalePicture
 
@@ -37,21 +41,26 @@ class Monitor:
 
     def __init__(
         self,
-        cohort: Cohort,
         model: Model,
         directions: Sequence[Direction],
+        cohort: Cohort,
+        pairs: Pairs,
+        step: Step,
         tracker: Tracker,
-        inferer: Callable,
-        hardware: Hardware,
-        folder: Path,
+        folder: RunFolder,
     ) -> None:
-        self.cohort, self.directions, self.tracker, self.folder = (
-            cohort,
+        self.directions, self.cohort, self.aligned, self.tracker = (
             directions,
+            cohort,
+            pairs,
             tracker,
-            folder,
         )
-        self.inferer, self.hardware = inferer, hardware
+        self.settings, self.hardware, self.inferer = (
+            step.settings,
+            step.hardware,
+            step.settings.inferer,
+        )
+        self.folder, self.people = folder.path / "pictures", len(cohort.validation)
         self.probes = {d: _probe(cohort, model, d) for d in directions if len(d.sources) == 1}
         try:
             self.pairs = {direction: _pairs(cohort, model, direction) for direction in directions}
@@ -90,7 +99,12 @@ class Monitor:
                 self._warn(str(direction), probe.failures(outputs[:-2].flatten(0, 1).numpy()), step)
         path = self.folder / f"step_{step:07d}.png"
         save_grid(rows, f"step {step}" + (", simulated heads" if model.simulated else ""), path)
-        self.tracker.artifact(path, "pictures")
+        if self.settings.track_pictures:  # they show a patient
+            self.tracker.artifact(path, "pictures")
+
+    def seen(self, model: Model) -> dict[str, dict[str, float]]:
+        scans = self.cohort, self.aligned
+        return signals_seen(model, self.directions, *scans, self.inferer, self.hardware)
 
     def score(self, model: Model, step: int) -> Scores:
         """Of each learnt direction that has weights: on the held-out people, and on a lesion."""
@@ -128,9 +142,8 @@ class Monitor:
         return self.cohort.samples(domain)[0]
 
     def _runner(self, model: Model, direction: Direction) -> Runner:
-        return Runner(
-            self.hardware.place(model.network(str(direction))), self.inferer, self.hardware
-        )
+        network = mend_narrow_outputs(self.hardware.place(model.network(str(direction))))
+        return Runner(network, self.inferer, self.hardware)
 
     def _warn(self, direction: str, failures: list[str], step: int) -> None:
         self.failures[direction] = failures
@@ -157,7 +170,7 @@ def _probe(cohort: Cohort, model: Model, direction: Direction) -> Probe | Pictur
     (own, other), (source, target) = map(cohort.samples, domains), map(model.intensity, domains)
     if isinstance(source, ScalePicture) and isinstance(target, ScalePicture):
         return PictureProbe.of(own, other, source, target)
-    return Probe.of(own[0], other[0])
+    return Probe.of(*deepcopy((own[0], other[0])))  # which leaves no file of the cache mapped
 
 
 def _row(probe: Probe | PictureProbe, outputs: Tensor, model: Model) -> dict[str, np.ndarray]:

@@ -8,49 +8,51 @@ from torch import nn
 
 from ugac_med.direction import Direction
 from ugac_med.engines.dataset import TrainingData
-from ugac_med.engines.method import Method
 from ugac_med.errors import UserError
 from ugac_med.networks.generator import Generator
 from ugac_med.networks.generators import Generators
 from ugac_med.store.blueprint import build
 from ugac_med.store.model_file import Model, Weights, digest_of
+from ugac_med.validation import suggestion
 
 
-def directions_to_learn(
-    data: TrainingData, method: Method, generator: nn.Module
-) -> list[Direction]:
+def directions_to_learn(data: TrainingData, generator: nn.Module) -> list[Direction]:
     """All those with one input. One with several needs true pairs or a simulation."""
-    people = [set(person) for person in data.sources.paired.values()]
-    if method.simulation and method.targets.simulation.share:
-        people.append(set(method.simulation.contrasts) & set(data.domains))
+    settings, people = data.settings, [set(person) for person in data.sources.paired.values()]
+    if simulation := settings.simulated:
+        people.append(set(simulation.contrasts) & set(data.domains))
         if len(people[-1]) < 2:
-            known = ", ".join(method.simulation.contrasts)
+            known = ", ".join(simulation.contrasts)
             raise UserError(f"The simulation knows {known}. Two of the domains must be among them.")
-    takes_several = isinstance(generator, Generator) and any(
-        "target" in t.inputs for t in method.terms
-    )
-    return [
+    has_targets = any("target" in term.inputs for term in settings.terms)
+    most = settings.most_inputs if isinstance(generator, Generator) and has_targets else 1
+    directions = [
         direction
-        for direction in Direction.among(data.domains, method.most_inputs if takes_several else 1)
+        for direction in Direction.among(data.domains, most)
         if len(direction.sources) == 1
         or any({*direction.sources, direction.target} <= scans for scans in people)
     ]
+    trained = list(map(str, directions))
+    for name in settings.patches.emphasis.keys() - trained:
+        hint = suggestion(name, trained)
+        raise UserError(f"patches::emphasis names {name}, which is not trained{hint}.")
+    return directions
 
 
-def first_model(data: TrainingData, method: Method) -> tuple[Model, list[Direction]]:
+def first_model(data: TrainingData) -> tuple[Model, list[Direction]]:
     """It has the weights of the model that it starts from, and none for a new direction."""
-    start = data.start and data.start.model
-    blueprint = start.generator if start else method.generator
-    directions = directions_to_learn(data, method, build(blueprint, nn.Module))
+    settings, start = data.settings, data.start and data.start.model
+    blueprint = start.generator if start else settings.generator
+    directions = directions_to_learn(data, build(blueprint, nn.Module))
     model = Model(
-        "pictures" if data.sources.pictures else "scans",
+        settings.medium,
         blueprint,
         data.blueprints,
         {},
-        method.recipe.uncertainty,
+        settings.chosen.uncertainty,
         data.sources.simulated,
-        {"recipe": method.recipe_name},
-        licences=data.options.licences,
+        {"recipe": settings.recipe},
+        licences=settings.licences,
     )
     if not (data.start and start):
         return model, directions
@@ -63,7 +65,9 @@ def first_model(data: TrainingData, method: Method) -> tuple[Model, list[Directi
     ancestor = {"sha256": data.start.identity["sha256"], "training": start.training}
     licences = sorted({*start.licences, *model.licences})
     model = replace(model, lineage=[*start.lineage, ancestor], licences=licences)
-    return replace(model, weights=start.weights, seen=start.seen), directions
+    return replace(
+        model, weights=start.weights, seen=start.seen, fingerprints=start.fingerprints
+    ), directions
 
 
 def first_generators(model: Model, directions: Sequence[Direction], shared: bool) -> Generators:

@@ -1,13 +1,12 @@
-"""The training loop, as a MONAI trainer: when to register, step, review and save."""
+"""A training put together from its settings, and run as a MONAI trainer."""
 
 import logging
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from itertools import count
-from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
@@ -17,146 +16,172 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
+from ugac_med.data.cohort import Cohort, load_cohort
+from ugac_med.direction import Direction
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.choices import record_of, with_defaults
+from ugac_med.engines.colour_start import start_from_colours
+from ugac_med.engines.cycle import CycleStep
 from ugac_med.engines.dataset import TrainingData
-from ugac_med.engines.method import Method
-from ugac_med.engines.plan import Options, Plan
-from ugac_med.engines.run import Run
+from ugac_med.engines.examples import PatchExamples
+from ugac_med.engines.folder import RunFolder
+from ugac_med.engines.loop import Loop
+from ugac_med.engines.monitor import Monitor
+from ugac_med.engines.start import first_generators, first_model
 from ugac_med.errors import UserError
 from ugac_med.progress import pace
+from ugac_med.store.calibration import Calibration
+from ugac_med.store.exported import sha256_of
+from ugac_med.store.model_file import FILE_NAME, Model
+from ugac_med.store.versions import versions
+from ugac_med.targets.pairs import Pairs
+from ugac_med.tracking import Tracker
+from ugac_med.validation import flatten
 
 logger = logging.getLogger(__name__)
 
-LOG_EVERY_STEPS = 50
 BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
 
 
 class UgacTrainer(Trainer):
-    """The budget says how long it trains. An epoch is the stretch from one review to the next.
+    """It gives MONAI's handlers the loop's steps, and an epoch from each review to the next.
 
     A step's output is a list of one dict: `loss`, and each figure by its name in MLflow.
     While it runs, `network` holds the generators, and `optimizer` is theirs.
-
-    Args:
-        settings: the config as written, for the checkpoint and MLflow.
-        options: the fields of `Options`.
     """
 
-    def __init__(
-        self,
-        max_epochs: int,
-        dataset: TrainingData,
-        method: Method,
-        inferer: Callable,
-        settings: dict[str, Any],
-        train_handlers: Sequence | None = None,
-        **options: Any,
-    ) -> None:
+    def __init__(self, dataset: TrainingData, max_epochs: int | None = None) -> None:
         if not isinstance(dataset, TrainingData):
             raise UserError(
                 "train::dataset must be a TrainingData. Say where its scans are instead."
             )
-        chosen = Options(reviews=max_epochs, **options)
-        hardware = Hardware.choose(chosen.device, chosen.precision)
-        super().__init__(hardware.device, chosen.reviews, count(), decollate=False)
+        settings = dataset.settings
+        self.dataset, self.hardware = dataset, Hardware.choose(settings.device, settings.precision)
+        reviews = max_epochs or settings.reviews
+        dataset.settings = settings.model_copy(update={"reviews": reviews})
+        super().__init__(self.hardware.device, reviews, count(), decollate=False)
         self.logger.disabled = True  # Ignite would repeat each error that passes through it
-        self.plan = Plan(chosen, dataset, method, inferer, settings, hardware)
-        self._interrupted = threading.Event()
-        self.add_event_handler(Events.ITERATION_STARTED, self._renew_anchors_if_due)
-        self.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-        self.add_event_handler(Events.EPOCH_COMPLETED, self._review)
-        self._register_handlers(train_handlers or ())
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._after_epoch)
+        self._register_handlers(settings.handlers)
 
-    def run(self, started: float | None = None) -> None:  # type: ignore[override]
-        """Train, or resume. Raises KeyboardInterrupt, after saving, if it was asked to stop.
-
-        `started` is when the budget began, on the monotonic clock.
-        """
+    def run(self) -> None:  # type: ignore[override]
+        """Train, or resume. Raises KeyboardInterrupt, after saving, if it was asked to stop."""
         with (
             Ranks.join() as ranks,
             logging_redirect_tqdm(),
-            _explaining_full_gpu(self.plan.method.patches.count),
-            self.plan.open(ranks, started or time.monotonic()) as run,
+            _explaining_full_gpu(self.dataset.settings.patches.count),
+            open_loop(self.dataset, self.hardware, ranks) as loop,
         ):
-            if run:
-                self._train(run)
-
-    def _train(self, run: Run) -> None:
-        self._run, learner = run, run.learner
-        self.network, self.optimizer = learner.generators, learner.generator_optimizer
-        self._agree()
-        self.state.iteration, self.state.epoch = run.checkpoint.step, self._epochs_due()
-        bar = {"bar_format": BAR_FORMAT, "smoothing": 0, **pace()}
-        self._bar = tqdm(desc="Training", total=1.0, initial=self.progress, **bar)
-        with self._bar, _catching_stop_signals(self._interrupted):
-            run.save()
-            if self.progress < 1 or not run.checkpoint.step:
-                super().run()
-            if self._stop and self.progress < 1:
-                logger.info(
-                    "Saved at step %d. The same command again resumes.", run.checkpoint.step
-                )
-                raise KeyboardInterrupt
-            run.finish()
+            if not loop:
+                return
+            self._loop, self.network, self.optimizer = (
+                loop,
+                loop.step.generators,
+                loop.step.optimizer,
+            )
+            self.state.iteration, self.state.epoch = loop.state.step, loop.epoch
+            bar = {"bar_format": BAR_FORMAT, "smoothing": 0, **pace()}
+            self._bar = tqdm(desc="Training", total=1.0, initial=loop.progress, **bar)
+            with self._bar, _catching_stop_signals(loop.interrupted):
+                if not (loop.is_over and loop.state.step):
+                    super().run()
+                loop.finish()
 
     def _iteration(self, engine: Engine, _: int) -> list[dict]:  # type: ignore[override]
-        return [{}] if self._stop and self.should_terminate else [self._run.step(self.progress)]
-
-    def _agree(self) -> None:
-        """Each rank has a clock and signals of its own, but all must take the same turns."""
-        run = self._run
-        self.progress, self._stop, self._save_due = run.folder.ranks.greatest(
-            run.budget.progress(run.checkpoint.step), self._interrupted.is_set(), self._is_stale()
-        )
-
-    def _is_stale(self) -> bool:
-        return time.monotonic() - self._run.saved_at >= self.plan.options.checkpoint_seconds
-
-    def _epochs_due(self) -> int:
-        return min(int(self.progress * self.state.max_epochs), self.state.max_epochs - 1)
-
-    def _renew_anchors_if_due(self) -> None:
-        run = self._run
-        if (number := run.round_due(self.progress)) is None:
-            return
-
-        def go_on() -> bool:
-            if self._is_stale():
-                run.save()  # for the time spent
-            return not self._interrupted.is_set()
-
-        made = run.register(number, go_on)
-        self._agree()
-        if self._stop:  # then the round is not done
-            run.save()
-            self.terminate()
-        else:
-            run.adopt(number, made)
-
-    def _after_step(self) -> None:
-        self._agree()
-        run, step = self._run, self._run.checkpoint.step
-        self._bar.set_postfix_str(f"step {step}", refresh=False)
-        self._bar.update(min(self.progress, 1.0) - self._bar.n)
-        if step % LOG_EVERY_STEPS == 0:
-            run.check_finite()
-            if run.monitor:
-                run.monitor.log_means(step)
-        if self.progress >= 1 or self._epochs_due() >= self.state.epoch:
+        loop = self._loop
+        figures = loop.advance()
+        self._bar.set_postfix_str(f"step {loop.state.step}", refresh=False)
+        self._bar.update(loop.progress - self._bar.n)
+        if loop.is_over or loop.epoch >= self.state.epoch:
             self.terminate_epoch()
-        elif self._stop:
-            run.save()
-            self.terminate()
-        elif self._save_due:
-            run.save()
+        return [figures]
 
-    def _review(self) -> None:
-        if self.progress >= 1:
+    def _after_epoch(self) -> None:
+        self.state.metrics |= {
+            k.replace(".", "/"): v for k, v in flatten(self._loop.scores).items()
+        }
+        self.state.epoch = max(self.state.epoch, self._loop.epoch)
+        if self._loop.is_over:
             self.terminate()
-        elif self._run.checkpoint.step >= LOG_EVERY_STEPS:
-            scores = self._run.review(self.progress)
-            self.state.metrics |= {f"{d}/{k}": v for d in scores for k, v in scores[d].items()}
-            self._run.save()  # with the best weights so far
-        self.state.epoch = max(self.state.epoch, self._epochs_due())
+
+
+@contextmanager
+def open_loop(data: TrainingData, hardware: Hardware, ranks: Ranks) -> Iterator[Loop | None]:
+    """Holds the run's folder and its MLflow run. Gives None if the training is finished already."""
+    data = with_defaults(data)
+    settings, (model, directions) = data.settings, first_model(data)
+    torch.manual_seed(settings.seed)
+    generators = first_generators(model, directions, settings.chosen.shared)
+    step = CycleStep(generators, data.domains, settings, hardware, ranks)
+    folder = RunFolder(data.folder, record_of(data, model), ranks)
+    with folder.claim():
+        cohort = load_cohort(
+            data.sources, data.transforms, folder.scans(model.preprocessing), ranks
+        )
+        state = folder.checkpoint(cohort.digests)
+        if state.finished and folder.has_whole_model():
+            logger.info("The run in %s is finished, and is left alone.", folder.path)
+            yield None
+        else:
+            model = _having_seen(model, cohort, settings.seed)
+            pairs = Pairs(cohort.paired, folder.pairs, ranks)
+            for name, stored in state.learner.items():
+                step.parts[name].load_state_dict(stored)
+            with ExitStack() as stack:
+                examples = PatchExamples(step, model, cohort, pairs, folder, state)
+                stack.enter_context(closing(examples))
+                monitor = None
+                with ranks.failing_together():
+                    if ranks.first:
+                        tracker = stack.enter_context(_tracking(model, step, state, ranks))
+                        monitor = Monitor(model, directions, cohort, pairs, step, tracker, folder)
+                if model.for_pictures and not state.learner:
+                    state.label_colours = start_from_colours(step, examples, ranks)
+                yield Loop(examples, step, model, state, folder, monitor)
+            if ranks.first:
+                _keep_calibration(data, directions)
+            _say_finished(state, data)
+        folder.remove_caches()
+
+
+def _having_seen(model: Model, cohort: Cohort, seed: int) -> Model:
+    facts = {"seed": seed, "scans": {domain: len(own) for domain, own in cohort.unpaired.items()}}
+    facts |= {"pairs": len(cohort.paired)} if cohort.paired else {}
+    facts |= {"data_fingerprint": cohort.fingerprint, "versions": versions()}
+    seen = sorted({*model.fingerprints, *cohort.fingerprints})
+    return replace(model, training=model.training | facts, fingerprints=seen)
+
+
+@contextmanager
+def _tracking(model: Model, step: CycleStep, state: Checkpoint, ranks: Ranks) -> Iterator[Tracker]:
+    settings, facts = step.settings, model.training
+    scans = "simulated scans" if model.simulated else "real scans"
+    name = f"{settings.recipe} on {'pictures' if model.for_pictures else scans}"
+    paired = f" and {facts['pairs']} people's pairs" if "pairs" in facts else ""
+    using = f"{step.hardware}, in {ranks.count} ranks" if ranks.count > 1 else step.hardware
+    logger.info("Training %s %s%s, with %s.", name, facts["scans"], paired, using)
+    with Tracker.open(settings.tracking_uri, settings.experiment, name, state.run_id) as tracker:
+        about = {"data.simulated": model.simulated, "data.fingerprint": facts["data_fingerprint"]}
+        tracker.params(state.settings | about)
+        for key, value in flatten(
+            facts | {"hardware": step.hardware, "ranks": ranks.count}
+        ).items():
+            tracker.tag(key, str(value))
+        yield tracker
+
+
+def _keep_calibration(data: TrainingData, learnt: list[Direction]) -> None:
+    """Of the starting model's directions that have not changed."""
+    fitted, file = data.start.calibration.directions if data.start else {}, data.folder / FILE_NAME
+    if kept := {name: own for name, own in fitted.items() if Direction.parse(name) not in learnt}:
+        Calibration(model_sha256=sha256_of(file), directions=kept).save(file)
+
+
+def _say_finished(state: Checkpoint, data: TrainingData) -> None:
+    logger.info("Finished after %d steps. The model is %s.", state.step, data.folder / FILE_NAME)
+    if state.run_id:
+        experiment = data.settings.experiment
+        logger.info("Its MLflow run is %s, in the experiment %s.", state.run_id, experiment)
 
 
 @contextmanager

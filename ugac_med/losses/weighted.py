@@ -1,9 +1,10 @@
 """An entry in a config's list of losses."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, model_validator
 from torch import Tensor
 
 Input = Literal[
@@ -18,6 +19,7 @@ Input = Literal[
     "has_targets",
     "scores",
 ]
+OF_TARGET = ("target", "weight", "error_weight")
 
 
 class Term(BaseModel):
@@ -40,3 +42,14 @@ class Term(BaseModel):
         if self.loss and (opened or not self.after_opening) and values.keys() >= {*self.inputs}:
             return self.loss(*(values[name] for name in self.inputs)).mean()
         return None
+
+    @model_validator(mode="after")
+    def _check_arguments(self) -> Self:
+        """A mistyped one would else wait for the first step that uses the loss."""
+        function = getattr(self.loss, "func", getattr(self.loss, "forward", self.loss))
+        if inspect.isfunction(function) or inspect.ismethod(function):
+            try:
+                inspect.signature(function).bind(*self.inputs, **getattr(self.loss, "keywords", {}))
+            except TypeError as error:
+                raise ValueError(f"the loss {self.name} cannot be called: {error}") from error
+        return self

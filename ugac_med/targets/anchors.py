@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Callable, Sequence
 from concurrent.futures import as_completed
 from functools import lru_cache, partial
+from itertools import combinations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from ugac_med.data.registration import (
 from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
 from ugac_med.errors import UserError
+from ugac_med.io.atomic import remove
 from ugac_med.progress import pace
 from ugac_med.targets.differences import with_own_anatomy
 
@@ -55,13 +57,14 @@ class Anchors:
     """Each scan leads one pair, with a partner from another domain that is new in each round.
 
     A registration anchors both scans of its pair. It is stored as soon as it is made, and the pair
-    keeps it until a later round brings a new one.
+    keeps it until a later round brings a new one. Two domains that have true pairs get anchors only
+    if both have unpaired scans too.
     """
 
     def __init__(
         self,
         cohort: Cohort,
-        between: Sequence[tuple[str, str]],
+        domains: Sequence[str],
         demons: Callable | None,
         cache: Cache,
         seed: int,
@@ -72,10 +75,12 @@ class Anchors:
         self.demons, self.cache, self.seed, self.ranks = demons, cache, seed, ranks
         self.keeps_disease = keeps_disease
         self.slots = [
-            Slot(domains, side, leader)
-            for domains in between
+            Slot(both, side, leader)
+            for both in combinations(domains, 2)
+            if all(cohort.unpaired[domain] for domain in both)
+            or not any(person.keys() >= {*both} for person in cohort.paired)
             for side in (0, 1)
-            for leader in range(len(self.heads[domains[side]]))
+            for leader in range(len(self.heads[both[side]]))
         ]
 
     def examples(self, direction: Direction, rounds: dict[int, int]) -> Sequence[Example]:
@@ -148,8 +153,10 @@ class Anchors:
         logger.info("Round %d registered %d of %d pairs.", number + 1, len(made), len(order))
         return made
 
-    def remove_all_but(self, rounds: dict[int, int]) -> None:
-        self.cache.keep_only({_key(number, slot) for slot, number in rounds.items()})
+    def remove_unused(self, rounds: dict[int, int], coming: int) -> None:
+        for number, slot in product(range(coming), range(len(self.slots))):
+            if rounds.get(slot) != number:
+                remove(self.cache.folder / _key(number, slot))
 
     def _pair(
         self, number: int, slot: int, contrasts: Callable[..., Sequence[sitk.Image]] | None

@@ -10,11 +10,10 @@ from tqdm import tqdm
 
 from ugac_med.compute.cores import one_core_each
 from ugac_med.compute.ranks import Ranks
-from ugac_med.data.alignment import find_motion, onto
+from ugac_med.data.alignment import RegistrationError, find_motion, onto
 from ugac_med.data.bank import Example
 from ugac_med.data.cache import Cache, Entry, OnDemand
 from ugac_med.data.cohort import refuse, sample_of
-from ugac_med.data.registration import RegistrationError, single_threaded_itk
 from ugac_med.direction import Direction
 from ugac_med.progress import pace
 
@@ -27,7 +26,7 @@ class Pairs:
     def __init__(self, people: Sequence[Person], cache: Cache, ranks: Ranks) -> None:
         self.people, self.cache = people, cache
         own = ranks.share(people)
-        with single_threaded_itk(), one_core_each() as pool:
+        with one_core_each() as pool:
             done = tqdm(
                 pool.map(self._register, own), "Registering pairs", len(own), delay=5, **pace()
             )
@@ -58,7 +57,7 @@ class Pairs:
                 motions[domain] = find_motion(volumes[domain], volumes[first])
             except RegistrationError as error:
                 names = " and ".join(person[each].about["name"] for each in (first, domain))
-                return f"The pair {names} does not register: {error}. Is it one person?"
+                return f"The pair {names} does not register: {error}."
         arrays = {
             f"{moving}-on-{fixed}": onto(
                 volumes[moving], volumes[fixed], motions[moving] @ np.linalg.inv(motions[fixed])
