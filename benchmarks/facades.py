@@ -18,7 +18,7 @@ from ugac_med.evaluation.measure import Scores
 from ugac_med.evaluation.perturbations import PAPER_NOISE
 from ugac_med.evaluation.picture_accuracy import ONE_COLOUR, best_single_colour, picture_accuracy
 from ugac_med.evaluation.stability import measure_stability
-from ugac_med.inference.picture_translator import PictureTranslator
+from ugac_med.inference.translator import Translator
 from ugac_med.volume import Volume
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
@@ -77,7 +77,7 @@ def accuracy(
 def score(run: Path, halves: tuple[np.ndarray, np.ndarray]) -> dict[str, Scores]:
     """It also leaves a picture of some facades in the run's folder."""
 
-    def translate(translator: PictureTranslator, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def translate(translator: Translator, pixels: np.ndarray) -> dict[str, np.ndarray]:
         volumes = translator.translate_volume(Volume(pixels.T, np.eye(4))).volumes
         return {
             k: volumes[k].voxels.T / 255 for k in volumes.keys() & {"translation", "uncertainty"}
@@ -85,7 +85,7 @@ def score(run: Path, halves: tuple[np.ndarray, np.ndarray]) -> dict[str, Scores]
 
     scores, rows = {}, []
     for direction, (sources, truths) in zip(DIRECTIONS, (halves, halves[::-1]), strict=True):
-        own = partial(translate, PictureTranslator.load(run, direction))
+        own = partial(translate, Translator.load(run, direction))
         outputs = list(map(own, sources))
         stability = means([measure_stability(s, own, 0).scores for s in sources[:WITH_NOISE]])
         scores[direction] = accuracy(direction, outputs, sources, truths) | stability

@@ -222,7 +222,7 @@ class Tracker:
 
 
 def _create_whole(database: Path) -> None:
-    """MLflow makes its tables one by one, so two starts at once, or Ctrl-C, would break the store."""
+    """MLflow makes its tables one by one, so two starts at once, or Ctrl-C, would break it."""
     database.parent.mkdir(parents=True, exist_ok=True)
     if not (database.exists() and database.stat().st_size):
         lock = locked(database.with_name(f".{database.name}.lock"), wait=True)

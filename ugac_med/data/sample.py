@@ -42,7 +42,7 @@ class Sample:
         centres = (lattice * (1, CENTRE_STRIDE, CENTRE_STRIDE)).astype(np.int32)
         corner = from_matvec(np.eye(3), [side.start for side in reversed(box)])
         voxels = prepared.voxels.numpy()[:, *box].astype(np.float16)
-        return cls(name, voxels, mask, prepared.image.affine.numpy() @ corner, centres)
+        return cls(name, voxels, mask, prepared.affine @ corner, centres)
 
     @classmethod
     def of_picture(cls, name: str, prepared: Prepared) -> "Sample":

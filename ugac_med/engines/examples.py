@@ -1,4 +1,4 @@
-"""What the paper's step learns from: patches of real scans with their targets, and simulated ones."""
+"""What the paper's step learns from: real patches with their targets, and simulated ones."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence

@@ -133,7 +133,7 @@ class Targets(_Strict):
 
 
 class TrainSettings(_Strict):
-    """What only scans or only pictures have is optional. `changed` holds the ids that a user set."""
+    """What only scans or only pictures have is optional. `changed` has the ids that a user set."""
 
     medium: Literal["scans", "pictures"] = "scans"
     dataset_dir: Place

@@ -1,4 +1,4 @@
-"""What every kind of step shares: the optimisers, their schedule, and the average of the weights."""
+"""What every kind of step shares: the optimisers, their schedule, and the averaged weights."""
 
 import math
 from abc import ABC, abstractmethod
