@@ -16,8 +16,12 @@ from scipy.spatial.distance import cdist
 from benchmarks.seeds import means, stored, table
 from ugac_med.evaluation.measure import Scores
 from ugac_med.evaluation.perturbations import PAPER_NOISE
-from ugac_med.evaluation.picture_accuracy import ONE_COLOUR, best_single_colour, picture_accuracy
-from ugac_med.evaluation.stability import measure_stability
+from ugac_med.evaluation.pictures import (
+    ONE_COLOUR,
+    best_single_colour,
+    measure_stability,
+    picture_accuracy,
+)
 from ugac_med.inference.translator import Translator
 from ugac_med.volume import Volume
 from ugac_med.workflows.bundle import Bundle

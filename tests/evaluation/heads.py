@@ -52,7 +52,7 @@ def save(volume, path):
     nib.save(nib.Nifti1Image(volume.voxels, volume.affine), path)
 
 
-def save_model(folder, uncertainty=True, domains=("t1", "t2"), most_inputs=1):
+def save_model(folder, uncertainty=True, domains=("t1", "t2"), most_inputs=1, fingerprints=()):
     """An untrained run."""
     torch.manual_seed(0)
     settings = {"widths": [4, 4], "neighbours": 0, "cascade": 1, "dropout": 0.0}
@@ -74,6 +74,7 @@ def save_model(folder, uncertainty=True, domains=("t1", "t2"), most_inputs=1):
         weights=weights,
         uncertainty=uncertainty,
         simulated=True,
+        fingerprints=list(fingerprints),
         training={"recipe": "anchored" if uncertainty else "cyclegan"},
     ).save(folder / FILE_NAME)
     return folder

@@ -26,25 +26,58 @@ def pair():
 
 
 @pytest.mark.skipif(not YARDSTICK.exists(), reason="../shared/score.py is absent")
-@pytest.mark.parametrize(("source", "target"), [("t1", "t2"), ("t2", "t1")])
+@pytest.mark.parametrize(("source", "target"), [("t1", "t2"), ("t2", "t1"), ("t1", "flair")])
 def test_agrees_with_the_yardstick(tmp_path, source, target):
-    outputs = honest_outputs(head(0, target))
-    for contrast in ("t1", "t2"):
-        save(head(0, contrast), tmp_path / contrast / "a.nii.gz")
+    scans = {"t1": head(0, "t1"), "t2": head(0, "t2"), "flair": head(0, "t2")}
+    outputs = honest_outputs(scans[target])
+    outputs["translation"].voxels[:48] = ndimage.gaussian_filter(outputs["translation"].voxels, 3)[
+        :48
+    ]
+    for contrast, scan in scans.items():
+        save(scan, tmp_path / contrast / "a.nii.gz")
     for kind, volume in outputs.items():
         save(volume, tmp_path / f"a_{kind}.nii.gz")
-    lesions = head(0, target).voxels > np.quantile(head(0, target).voxels, 0.99)
-    save(head(0, target).with_voxels(lesions), tmp_path / "mask" / "a.nii.gz")
+    lesions = scans[target].voxels > np.quantile(scans[target].voxels, 0.99)
+    save(scans[target].with_voxels(lesions), tmp_path / "mask" / "a.nii.gz")
     theirs = runpy.run_path(str(YARDSTICK))["score"](tmp_path, tmp_path, "a", target)
 
-    pair = Pair.of(head(0, source), head(0, target), target)
+    pair = Pair.of(scans[source], scans[target], target)
     ours = measure(
         pair, lambda _: outputs, lesions=pair.cut(pair.source.with_voxels(lesions)) > 0
     ).scores
-    shared = ours.keys() - {"mae", "rmse"}
-    assert len(shared) == 10
+    shared = ours.keys() & theirs.keys()
+    assert len(shared) == {"t1": 10, "t2": 11, "flair": 12}[target]
     assert {k: ours[k] for k in shared} == pytest.approx({k: theirs[k] for k in shared}, abs=1e-4)
     assert scores(pair, outputs).items() <= ours.items()
+
+
+def test_lesions_are_counted_one_by_one_and_so_are_false_ones():
+    def with_spots(*places):
+        voxels = 100 * head_mask(head(0, "t1").voxels).astype(np.float32)
+        for x, y, side in places:
+            voxels[x : x + side, y : y + side, 9:12] = 200
+        return head(0, "t1").with_voxels(voxels)
+
+    large, small, invented = (32, 40, 12), (55, 45, 3), (45, 70, 4)
+    real = with_spots(large, small)
+    pair = Pair.of(head(0, "t1"), real, "flair")
+
+    def scored(*places):
+        made = {"translation": with_spots(*places)}
+        return measure(pair, lambda _: made, lesions=pair.cut(real) > 150).scores
+
+    same, wrong = scored(large, small), scored(large, invented)
+    assert (same["recall"], same["lesion_dice"], same["false_lesions"]) == (1, 1, 0)
+    assert (wrong["recall"], wrong["false_lesions"]) == (0.5, 1) and wrong["lesion"] > 0.9
+    assert wrong["false_ml"] == pytest.approx(48 * real.spacing.prod() / 1000)
+    assert wrong["lesion_dice"] == pytest.approx(2 * 144 / (144 + 9 + 144 + 16))
+
+
+def test_what_was_stripped_from_the_real_scan_is_not_scored():
+    t1, t2 = head(0, "t1"), head(0, "t2")
+    brain = ndimage.binary_erosion(head_mask(t1.voxels), np.ones((3, 3, 1)), iterations=8)
+    pair = Pair.of(t1, t2.with_voxels(t2.voxels * brain))
+    assert scores(pair, {"translation": t2})["mae"] < 0.01
 
 
 def test_the_real_scan_is_perfect_in_any_unit(pair):
@@ -138,10 +171,9 @@ def test_a_mask_on_the_real_scans_grid_moves_with_it(pair):
 def test_unusable_pairs_are_refused():
     t1, t2 = slab(0, "t1"), slab(0, "t2")
     blank = t1.with_voxels(np.zeros_like(t1.voxels))
-    far = Volume(t2.voxels, from_matvec(np.eye(3), [900, 0, 0]) @ t2.affine)
     tiny = Volume(t1.voxels[:4], t1.affine)
     for source, target, cause in (
-        (t1, far, "cannot be aligned"),
+        (head(0, "t1"), stored_as(head(1, "t2"), "LPS"), "cannot be aligned"),
         (t1, blank, "blank"),
         (blank, t2, "no head"),
         (tiny, tiny, "too small"),

@@ -79,11 +79,11 @@ def test_the_scores_are_those_of_the_models_translation(done):
     assert {key: model["subjects"][FORMULA][key] for key in expected} == pytest.approx(expected)
     low, high = sorted(row["psnr"] for row in model["subjects"].values())
     assert model["summary"]["psnr"] == {"mean": (low + high) / 2, "low": None, "high": None}
-    assert "too few for an interval" in done.printed
+    assert "too few for confidence limits" in done.printed
 
 
 def test_the_released_names_stay(done):
-    assert done.json["format"] == 1
+    assert done.json["format"] == 2
     top = "format direction seed subjects left_out warnings models floors"
     assert set(done.json) >= set(top.split())
     model = done.json["models"][0]
@@ -174,11 +174,19 @@ def test_masks_labels_and_kept_maps(done, tmp_path, capsys):
         assert float(row["mae"]) == pytest.approx(np.abs(error[inside]).mean(), abs=1e-5)
         assert float(row["volume_ml"]) == pytest.approx(inside.sum() * t1.spacing.prod() / 1000)
 
+    def contents(folder):
+        return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
     save(t1, out / "maps" / "b" / "mine.nii.gz")
-    with pytest.raises(UserError, match="may be replaced"):
-        evaluate(pairs, out, models=done.models[:1], robustness=False, keep_maps=True)
-    evaluate(pairs, out, models=done.models[:1], robustness=False)
-    assert [path.name for path in (out / "maps").rglob("*")] == ["b", "mine.nii.gz"]
+    before = contents(out)
+    with pytest.raises(UserError, match="segmenter gave no labels"):
+        evaluate(
+            pairs, out, models=done.models[:1], robustness=False, segmenter="true {input} {output}"
+        )
+    assert contents(out) == before
+    evaluate(pairs, out, models=done.models[:1], direction="t2_to_t1", robustness=False)
+    assert contents(out / "earlier" / "t1_to_t2_1") == before
+    assert not (out / "maps").exists()
 
 
 def test_names_stay_text(done):
@@ -213,7 +221,7 @@ def test_mlflow_gets_the_scores_and_no_names(done):
     assert not re.search("Meier|broken|pairs", json.dumps(done.runs))
 
 
-def test_a_quick_evaluation_of_the_way_back_replaces_an_earlier_one(done, tmp_path):
+def test_a_quick_evaluation_of_the_way_back_sets_an_earlier_one_aside(done, tmp_path):
     out = shutil.copytree(done.out, tmp_path / "out")
     for contrast in ("t1", "t2"):
         save(slab(0, contrast), tmp_path / "pairs" / contrast / "a.nii")
@@ -223,7 +231,7 @@ def test_a_quick_evaluation_of_the_way_back_replaces_an_earlier_one(done, tmp_pa
     result = json.loads((out / "evaluation.json").read_text())
     assert result["subjects"][0]["source"] == "t2/a.nii"
     assert result["models"][0]["summary"]["psnr"]["low"] is None
-    assert not (out / "robustness.csv").exists()
+    assert list(out.rglob("robustness.csv")) == [out / "earlier/t1_to_t2_1/robustness.csv"]
 
 
 def test_wrong_calls_are_refused_and_spoil_nothing(done, tmp_path):
@@ -237,6 +245,8 @@ def test_wrong_calls_are_refused_and_spoil_nothing(done, tmp_path):
         (new, {"models": [model, model / "model.pt"]}, "twice"),
         (new, {"models": [model, other]}, "no direction t1_to_t2"),
         (new, {"seed": -1}, "negative"),
+        (new, {"segmenter": "cp {input}"}, "needs {input} and {output}"),
+        (new, {"segmenter": "no-such-program {input} {output}"}, "no program"),
     ):
         with pytest.raises(UserError, match=cause):
             evaluate(done.pairs, out, **{"models": [model]} | options)

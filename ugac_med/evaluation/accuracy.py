@@ -13,14 +13,17 @@ def accuracy(image: np.ndarray, real: np.ndarray, head: np.ndarray) -> dict[str,
     """psnr in dB, ssim, mae in the images' unit, and detail: 1 is as sharp as `real`."""
     error = (image - real)[head].astype(np.float64)
     peak = peak_of(real, head)
-    # The floor keeps a perfect match finite, which JSON and means both need.
-    relative_mse = max(np.square(error).mean() / peak**2, 1e-10)
     return {
-        "psnr": float(-10 * np.log10(relative_mse)),
+        "psnr": psnr(error, peak),
         "ssim": ssim(image, real, head, peak),
         "mae": float(np.abs(error).mean()),
         "detail": float(steepness(image)[head].mean() / steepness(real)[head].mean()),
     }
+
+
+def psnr(error: np.ndarray, peak: float) -> float:
+    """At most 100 dB: JSON and means both need a perfect match to be finite."""
+    return float(-10 * np.log10(max(np.square(error).mean(dtype=np.float64) / peak**2, 1e-10)))
 
 
 def rmse(image: np.ndarray, real: np.ndarray, head: np.ndarray) -> float:

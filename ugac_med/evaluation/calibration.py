@@ -1,6 +1,6 @@
 """One factor on α that makes the 90 % interval hold 90 % of a site's errors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +12,12 @@ from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.volume import Volume
 
 COVERAGE = 0.9
+QUANTILES = 1000
 
 
-def error_ratios(pair: Pair, volumes: Mapping[str, Volume]) -> np.ndarray:
+def error_ratios(pair: Pair, outputs: Mapping[str, Volume]) -> np.ndarray:
     """For a sample of the head's voxels, the error over the half-width of its interval."""
+    volumes = pair.on_grid(outputs)
     image, unit = pair.scaled(volumes["translation"])
     picked = np.flatnonzero(pair.head)[::STRIDE]
     scale, shape = (torch.from_numpy(pair.cut(volumes[k]).take(picked)) for k in ("scale", "shape"))
@@ -33,16 +35,16 @@ class Fit:
 
     @classmethod
     def of(cls, ratios: list[np.ndarray]) -> "Fit":
-        others = [_factor(ratios[:index] + ratios[index + 1 :]) for index in range(len(ratios))]
+        # As many quantiles of each, so that each counts the same however large its scan is.
+        shares = (np.arange(QUANTILES) + 0.5) / QUANTILES
+        quantiles = np.array([np.quantile(own, shares) for own in ratios])
+        others = [_factor(np.delete(quantiles, index, 0)) for index in range(len(ratios))]
         return cls(
-            _factor(ratios),
+            _factor(quantiles),
             [float(np.mean(own <= 1)) for own in ratios],
             [float(np.mean(own <= factor)) for own, factor in zip(ratios, others, strict=True)],
         )
 
 
-def _factor(ratios: Sequence[np.ndarray]) -> float:
-    """Each subject counts the same, however many voxels its scan has."""
-    weights = np.concatenate([np.full(len(own), 1 / len(own)) for own in ratios])
-    pooled = np.concatenate(ratios)
-    return float(np.quantile(pooled, COVERAGE, weights=weights, method="inverted_cdf"))
+def _factor(quantiles: np.ndarray) -> float:
+    return float(np.quantile(quantiles, COVERAGE))

@@ -1,41 +1,49 @@
-"""The JSON and CSV files of an evaluation."""
+"""The files of an evaluation. No earlier one is ever lost."""
 
 import csv
+import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 
-from ugac_med.errors import UserError
-from ugac_med.evaluation.kept import remove_earlier_maps
-from ugac_med.evaluation.results import Evaluation, upgrade
-from ugac_med.io.atomic import atomic_path
+from ugac_med.errors import UserError, writing_to
+from ugac_med.evaluation.kept import MAPS_FOLDER
+from ugac_med.evaluation.results import Evaluation
+from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.io.json_file import read_json, write_json
-from ugac_med.text import csv_cell
+from ugac_med.text import csv_cell, printable
 
-JSON_FILE = "evaluation.json"
-SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE = "summary.csv", "subjects.csv", "robustness.csv"
-REGIONS_FILE, REPORT_FILE = "regions.csv", "report.html"
-FILES = (JSON_FILE, SUMMARY_FILE, SUBJECTS_FILE, ROBUSTNESS_FILE, REGIONS_FILE, REPORT_FILE)
+JSON_FILE, REPORT_FILE, EARLIER_FOLDER = "evaluation.json", "report.html", "earlier"
+TABLES = ("summary", "subjects", "robustness", "regions", "structures")
+FILES = (JSON_FILE, REPORT_FILE, *(f"{table}.csv" for table in TABLES))
 
 
-def prepare_folder(folder: Path) -> None:
-    """Before the long job: an earlier evaluation may be replaced, but nothing else."""
+@contextmanager
+def new_results(folder: Path, keep_maps: bool) -> Iterator[Path]:
+    """Yield an empty folder. If the block succeeds, its files move into `folder`."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. Give a folder for the results.")
-    taken = [name for name in FILES if (folder / name).exists()]
-    if taken and not upgrade(read_json(folder / JSON_FILE)):
-        raise UserError(
-            f"{folder / taken[0]} is not from an evaluation by this version, and would be "
-            "replaced. Choose another folder."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder).close()  # raises OSError if it cannot be written to
+    with writing_to(folder):
+        for name in (*FILES, *[MAPS_FOLDER] * keep_maps):
+            if (folder / name).exists() and name not in _earlier_files(folder):
+                raise UserError(
+                    f"{folder / name} is not from an evaluation, and would be replaced. "
+                    "Choose another folder."
+                )
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder)
+    with staging:
+        yield Path(staging.name)
+        with writing_to(folder):
+            _set_aside(folder)
+            _move((*FILES, MAPS_FOLDER), Path(staging.name), folder)
 
 
-def write_files(evaluation: Evaluation, folder: Path) -> None:
+def write_tables(evaluation: Evaluation, folder: Path) -> None:
     write_json(asdict(evaluation), folder / JSON_FILE)
-    remove_earlier_maps(folder, evaluation.maps)
     results = (*evaluation.models, *evaluation.floors)
     summary = [
         {"model": result.name, "score": key, **asdict(estimate)}
@@ -55,27 +63,43 @@ def write_files(evaluation: Evaluation, folder: Path) -> None:
         for step in curve
         for subject, row in step.subjects.items()
     ]
-    regions = [
-        {"subject": subject, "model": model.name, "label": int(label)} | row
-        for model in evaluation.models
-        for label, region in model.regions.items()
-        for subject, row in region.subjects.items()
-    ]
-    _write_csv(summary, folder / SUMMARY_FILE)
-    _write_csv(subjects, folder / SUBJECTS_FILE)
-    for rows, name in ((robustness, ROBUSTNESS_FILE), (regions, REGIONS_FILE)):
+    by_label = (
+        [
+            {"subject": subject, "model": model.name, "label": int(label)} | row
+            for model in evaluation.models
+            for label, region in getattr(model, field).items()
+            for subject, row in region.subjects.items()
+        ]
+        for field in ("regions", "structures")
+    )
+    for table, rows in zip(TABLES, (summary, subjects, robustness, *by_label), strict=True):
         if rows:
-            _write_csv(rows, folder / name)
-        else:  # one from an earlier evaluation would pass for this one's
-            (folder / name).unlink(missing_ok=True)
+            _write_csv(rows, folder / f"{table}.csv")
 
 
 def _write_csv(rows: Sequence[Mapping[str, object]], path: Path) -> None:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    with (
-        atomic_path(path) as temporary,
-        temporary.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        writer = csv.DictWriter(file, columns)
+    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
         writer.writeheader()
         writer.writerows({key: csv_cell(value) for key, value in row.items()} for row in rows)
+
+
+def _earlier_files(folder: Path) -> tuple[str, ...]:
+    earlier = read_json(folder / JSON_FILE)
+    return (*FILES, *[MAPS_FOLDER] * bool(earlier.get("maps"))) if "floors" in earlier else ()
+
+
+def _set_aside(folder: Path) -> None:
+    if names := _earlier_files(folder):
+        direction = re.sub(r"[^\w+-]", "_", str(read_json(folder / JSON_FILE).get("direction")))
+        places = (folder / EARLIER_FOLDER / f"{direction}_{number}" for number in count(1))
+        place = next(place for place in places if not place.exists())
+        place.mkdir(parents=True)
+        _move(names[::-1], folder, place)  # the JSON last: it vouches for the others
+        print(printable(f"The earlier evaluation is now in {place}"))
+
+
+def _move(names: Sequence[str], source: Path, destination: Path) -> None:
+    for name in names:
+        if (source / name).exists():
+            (source / name).rename(destination / name)

@@ -90,11 +90,21 @@ def _ranking(model: Result) -> Finding:
 
 def _lesions(model: Result) -> Finding:
     kept = model.summary["lesion"].mean
-    verb = "keeps" if kept >= MIN_LESION else "fades"
+    # A large lesion can hide the loss of many small ones.
+    keeps = all(
+        model.summary[key].mean >= MIN_LESION
+        for key in ("lesion", "recall")
+        if key in model.summary
+    )
+    verb = "keeps" if keeps else "fades"
     text = f"It {verb} lesions: they have {100 * kept:z.0f} % of their real contrast"
     if held := model.summary.get("lesion_cover"):
         text += f", and {100 * held.mean:.0f} % of their voxels lie in the 90 % interval"
-    return Finding("lesions", kept >= MIN_LESION, f"{text}.")
+    if recall := model.summary.get("recall"):
+        text += f". Counted one by one, {100 * recall.mean:.0f} % keep half of it"
+    if false := model.summary.get("false_lesions"):
+        text += f". It adds {false.mean:.1f} false lesions to a scan"
+    return Finding("lesions", keeps, f"{text}.")
 
 
 def _worst(model: Result, floors: list[Result]) -> Iterator[Finding]:

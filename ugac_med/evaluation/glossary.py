@@ -1,8 +1,7 @@
 """What each score means, for wherever it is shown."""
 
 DEFINITIONS = {
-    "registered": "yes if the real scan lay on another grid, and was moved rigidly onto the input. "
-    "No if the two lay on one grid, and were taken to be aligned",
+    "registered": "yes if the real scan lay on another grid or off the input's head, and was moved",
     "psnr": "peak signal-to-noise ratio against the real image, in dB. Higher is better",
     "ssim": "structural similarity to the real image. 1 is identical",
     "mae": "mean absolute error, in multiples of the head's mean. Lower is better",
@@ -18,6 +17,13 @@ DEFINITIONS = {
     "cover90_high": "cover90 in the third with the most σ",
     "lesion": "share of the lesions' real contrast that is kept. 1 is all, and 0 is erased",
     "lesion_cover": "cover90 inside the lesions: one that is missed should lie in the interval",
+    "recall": "share of the single lesions that keep half of their contrast. Higher is better",
+    "lesion_dice": "overlap of the brightest voxels with the lesions, at the best threshold",
+    "false_lesions": "number of spots that are bright like a lesion in the synthetic scan alone",
+    "false_ml": "the size of those spots together, in millilitres",
+    "dice": "overlap of the segmenter's labels in the synthetic and the real scan. 1 is identical",
+    "volume_bias": "the synthetic scan's volume over the real one's, less 1. Below 0 is too small",
+    "volume_error": "the mean size of the structures' volume_bias. Lower is better",
     "volume_ml": "the region's size inside the head, in millilitres",
     "real": "the real scan's mean in the region, in multiples of the head's mean",
     "bias": "the synthetic scan's mean less the real one's. Above 0 is too bright",

@@ -1,6 +1,6 @@
 """Everything that is measured on one pair, for each model and for the two floors."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +12,8 @@ from ugac_med.evaluation.regions import lesion_scores, region_scores
 from ugac_med.evaluation.uncertainty import NOMINAL, SIGMA_BINS, Errors
 from ugac_med.volume import Volume
 
-Translate = Callable[[Volume], Mapping[str, Volume]]
+Outputs = Mapping[str, Volume]  # by kind
+Translate = Callable[[Volume], Outputs]
 Scores = dict[str, float]
 
 COPY, FLAT = "copy of the input", "flat grey head"
@@ -25,7 +26,7 @@ class Measurement:
     Attributes:
         robustness: by perturbation and level, level 0 included.
         pictures: the middle slice of the translation and of σ, scaled like the real scan.
-        regions: by label.
+        regions, structures: by label, of a label map and of a segmenter.
     """
 
     scores: Scores
@@ -33,17 +34,34 @@ class Measurement:
     robustness: dict[str, dict[float, Scores]] = field(default_factory=dict)
     pictures: dict[str, np.ndarray] = field(default_factory=dict)
     regions: dict[str, Scores] = field(default_factory=dict)
+    structures: dict[str, Scores] = field(default_factory=dict)
 
-    def add_areas(self, noise: str) -> None:
-        """AMSE and ASSIM, from the curve of that noise."""
-        curve = self.robustness[noise]
-        for kind in ("mse", "ssim"):
-            area = np.trapezoid([row[f"self_{kind}"] for row in curve.values()], list(curve))
-            self.scores[f"a{kind}_{noise}"] = float(area)
+    def add_robustness(
+        self,
+        perturbations: Sequence[Perturbation],
+        clean: Scores,
+        spoiled: Callable[[Perturbation, float], Scores],
+    ) -> None:
+        """A curve for each perturbation, and for the paper's noise AMSE and ASSIM."""
+        for spoil in perturbations:
+            rows = {level: spoiled(spoil, level) for level in spoil.levels}
+            curve = self.robustness[spoil.name] = {0.0: clean} | rows
+            for kind in ("mse", "ssim") if spoil.name in PAPER_NOISE else ():
+                area = np.trapezoid([row[f"self_{kind}"] for row in curve.values()], list(curve))
+                self.scores[f"a{kind}_{spoil.name}"] = float(area)
 
 
-def scores(pair: Pair, volumes: Mapping[str, Volume]) -> Scores:
-    """The headline ones. `volumes` are the outputs for `pair.source`, by kind."""
+def change(after: np.ndarray, before: np.ndarray, inside: np.ndarray) -> Scores:
+    """How far spoiling the input moved an output whose peak is 1."""
+    return {
+        "self_mse": float(np.square(after - before)[inside].mean(dtype=np.float64)),
+        "self_ssim": ssim(after, before, inside, 1.0),
+    }
+
+
+def scores(pair: Pair, outputs: Outputs) -> Scores:
+    """The headline ones."""
+    volumes = pair.on_grid(outputs)
     result = _accuracy(pair.scaled(volumes["translation"])[0], pair)
     if "uncertainty" in volumes:
         result |= Errors.of(pair, volumes).scores()
@@ -67,16 +85,17 @@ def measure_floors(pair: Pair, others: Sequence[Volume] = ()) -> dict[str, Measu
 def measure(
     pair: Pair,
     translate: Translate,
-    perturbations: Iterable[Perturbation] = (),
+    perturbations: Sequence[Perturbation] = (),
     seed: int = 0,
     lesions: np.ndarray | None = None,
     labels: np.ndarray | None = None,
+    clean: Outputs | None = None,
 ) -> Measurement:
-    """`translate` gives the output volumes by kind. It is called once for each level.
+    """`translate` is called once for each level, and for the `clean` outputs unless they are given.
 
     `lesions` and `labels` are laid out like the pair's head.
     """
-    clean = translate(pair.source)
+    clean = pair.on_grid(clean or translate(pair.given))
     image, unit = pair.scaled(clean["translation"])
     result = Measurement(_accuracy(image, pair))
     result.pictures["translation"] = pair.picture(image)
@@ -87,7 +106,8 @@ def measure(
     black = pair.units.low if pair.units else 0.0
     before = (pair.cut(clean["translation"]) - black) / (unit * peak)
 
-    def under(volumes: Mapping[str, Volume]) -> Scores:
+    def judged(outputs: Outputs) -> Scores:
+        volumes = pair.on_grid(outputs)
         truth = accuracy(pair.scaled(volumes["translation"])[0], pair.real, pair.head)
         # In the clean output's unit, not its own: a change in brightness is a change.
         after = (pair.cut(volumes["translation"]) - black) / (unit * peak)
@@ -95,22 +115,18 @@ def measure(
             "psnr": truth["psnr"],
             "ssim": truth["ssim"],
             "ssim_lost": result.scores["ssim"] - truth["ssim"],
-            "self_mse": float(np.square(after - before)[pair.head].mean(dtype=np.float64)),
-            "self_ssim": ssim(after, before, pair.head, 1.0),
+            **change(after, before, pair.head),
         }
         if "uncertainty" in volumes:
             errors = Errors.of(pair, volumes)
             row |= {"sigma": float(errors.sigma.mean()), "cover90": errors.coverage(0.9)}
         return row
 
-    unperturbed = None
-    for perturbation in perturbations:
-        unperturbed = unperturbed or under(clean)
-        curve = result.robustness[perturbation.name] = {0.0: unperturbed}
-        for level in perturbation.levels:
-            curve[level] = under(translate(perturbation(pair.source, level, seed)))
-        if perturbation.name in PAPER_NOISE:
-            result.add_areas(perturbation.name)
+    def spoiled(spoil: Perturbation, level: float) -> Scores:
+        return judged(translate(spoil(pair.given, level, seed)))
+
+    if perturbations:
+        result.add_robustness(perturbations, judged(clean), spoiled)
     result.scores["rmse"] = rmse(image, pair.real, pair.head)
     if lesions is not None:
         result.scores.update(lesion_scores(pair, image, lesions))

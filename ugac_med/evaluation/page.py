@@ -12,9 +12,8 @@ from ugac_med.evaluation import figures, tables
 from ugac_med.evaluation.accuracy import peak_of
 from ugac_med.evaluation.measure import Measurement
 from ugac_med.evaluation.pairs import Pair, anatomical_axes
-from ugac_med.evaluation.perturbations import PERTURBATIONS
+from ugac_med.evaluation.perturbations import PERTURBATIONS, SHOWN_NOISE
 from ugac_med.evaluation.results import Evaluation
-from ugac_med.evaluation.stability import SHOWN_NOISE
 from ugac_med.io.atomic import atomic_path
 
 SHOWN_CASES = 5

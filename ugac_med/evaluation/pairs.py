@@ -1,5 +1,6 @@
 """Two real scans of one person, on one grid, and the part of it that is scored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -7,15 +8,15 @@ import numpy as np
 from nibabel.orientations import apply_orientation, io_orientation
 from scipy import ndimage
 
-from ugac_med.data.registration import RegistrationError, align_rigidly, rigid_motion
+from ugac_med.data.alignment import RegistrationError, find_motion, onto
 from ugac_med.errors import ScanError
 from ugac_med.exams.contrast import shows_outline_best
+from ugac_med.masks import filled
 from ugac_med.transforms.magnitude import as_magnitude
 from ugac_med.volume import Volume
 
 GRID_TOLERANCE_MM = 1e-3
-MIN_SHARED = 0.3  # of the source's head, which the target must reach
-MIN_DICE = 0.7  # between the two outlines after registration
+MOST_MASKED = 0.2  # of the head. A scan that is zero in more of it was stripped or cropped
 MIN_SIDE = 12  # voxels across an axial slice: SSIM's window must fit
 
 # The outline defines the scores, so it must not follow changes to the model's own head mask.
@@ -24,6 +25,7 @@ OUTLINE_LEVEL = 0.245
 OUTLINE_GAP = 5
 MARGIN = 6  # voxels kept around the head: more than any filter of the scores reaches
 
+STILL = np.eye(4)
 _IN_PLANE = ndimage.generate_binary_structure(2, 1)[None]
 
 
@@ -40,60 +42,85 @@ class Pair:
     """Make it with `Pair.of`. The arrays are axial slices, cut down to the head.
 
     Attributes:
+        given: the first input, as it was read.
+        source: that input on the grid of the scores.
+        target: the real scan on its own grid, which `motion` leads to from the input's world.
+        domain: the name of its contrast.
         head: (Z, A, B), where the head is and both scans reach.
         real: (Z, A, B), the target in multiples of its mean there.
         box: where the arrays lie in the whole stack of slices.
         units: of the target, if it has any.
-        moved: if the target had to be brought from another grid: that scan, and the rigid motion
-            from the source's world to its own.
     """
 
+    given: Volume
     source: Volume
+    target: Volume
+    motion: np.ndarray
+    domain: str
     head: np.ndarray = field(repr=False)
     real: np.ndarray = field(repr=False)
     box: tuple[slice, ...]
     units: Units | None
-    moved: tuple[Volume, np.ndarray] | None
 
     @classmethod
     def of(
         cls,
-        source: Volume,
+        given: Volume,
         target: Volume,
         domain: str = "",
         window: tuple[float, float] | None = None,
+        *,
+        motion: np.ndarray | None = None,
+        on_target: bool = False,
     ) -> "Pair":
-        """`domain` is the target's name, and `window` its range if it has calibrated units.
+        """Raises ScanError if the scans show no head, or cannot be aligned.
 
-        The head is outlined in the source, unless the target shows it better.
-        Raises ScanError if the scans show no head, or cannot be aligned.
+        Args:
+            window: the target's range, if it has calibrated units.
+            motion: as `motion_between` finds it. Without it, scans on one grid count as aligned.
+            on_target: whether to score on the target's grid, and not on the input's.
         """
-        if min(axial(source).shape[1:]) < MIN_SIDE:
+        if min(axial(target if on_target else given).shape[1:]) < MIN_SIDE:
             raise ScanError(f"Its axial slices are under {MIN_SIDE} voxels wide: too small a scan.")
-        if not window:
-            target = as_magnitude(target)
-        moved = None if same_grid(source, target) else (target, _motion(target, source))
-        if moved:
-            target, reached = _aligned(*moved, source)
-        given, real = (above_air(axial(volume)) for volume in (as_magnitude(source), target))
-        outline_of_target = shows_outline_best(domain)
-        head = outline(real if outline_of_target else given)
-        if moved:
-            _check_alignment(head, outline(given if outline_of_target else real), reached)
-            head &= reached
+        if motion is None:
+            motion = STILL if same_grid(given, target) else motion_between(given, target)
+        target = target if window else as_magnitude(target)
+        source, truth = given, _moved(target, motion)
+        if on_target:
+            source, reached = _onto(given, truth)
+        else:
+            truth, reached = _onto(truth, given)
+        shown, real = (above_air(axial(volume)) for volume in (as_magnitude(source), truth))
+        head = outline(real if shows_outline_best(domain) else shown) & reached
+        for unmasked in (filled(shown != 0), filled(real != 0)):
+            if 0 < unmasked[head].mean() < 1 - MOST_MASKED:
+                head &= unmasked
         if window:
-            real = axial(target).clip(*window) - window[0]
+            real = axial(truth).clip(*window) - window[0]
         if not real[head].std() > 0:
             raise ScanError("The real scan to compare with is blank inside the head. Replace it.")
         (extent,) = ndimage.find_objects(head.view(np.uint8))
         box = (extent[0], *(slice(max(s.start - MARGIN, 0), s.stop + MARGIN) for s in extent[1:]))
         mean = float(real[head].mean())
         units = Units(*window, mean) if window else None
-        return cls(source, head[box].copy(), real[box] / mean, box, units, moved)
+        scored = head[box].copy(), real[box] / mean
+        return cls(given, source, target, motion, domain, *scored, box, units)
+
+    @property
+    def moved_target(self) -> Volume:
+        """The real scan's own voxels, where the input's head lies."""
+        return _moved(self.target, self.motion)
 
     @property
     def registered(self) -> bool:
-        return self.moved is not None
+        return not same_grid(self.given, self.moved_target)
+
+    def on_grid(self, outputs: Mapping[str, Volume]) -> dict[str, Volume]:
+        """On that of the scores. Splines keep the image sharp, but could take α below 0."""
+        return {
+            kind: resampled(volume, self.source, order=3 if kind == "translation" else 1)
+            for kind, volume in outputs.items()
+        }
 
     def cut(self, volume: Volume) -> np.ndarray:
         """A volume on the source's grid, laid out like `head`."""
@@ -110,20 +137,8 @@ class Pair:
 
         One on the real scan's grid moves with that scan. Any other stays where its header puts it.
         """
-        if same_grid(annotation, self.source):
-            return self.cut(annotation)
-        follows = self.moved and same_grid(annotation, self.moved[0])
-        motion = self.moved[1] if self.moved and follows else np.eye(4)
-        to_indices = np.linalg.inv(annotation.affine) @ motion @ self.source.affine
-        voxels = ndimage.affine_transform(
-            annotation.voxels,
-            to_indices,
-            0,
-            self.source.voxels.shape,
-            order=0,
-            mode="grid-constant",
-        )
-        return self.cut(self.source.with_voxels(voxels))
+        motion = self.motion if same_grid(annotation, self.target) else STILL
+        return self.cut(resampled(_moved(annotation, motion), self.source, order=0))
 
     def scaled(self, translation: Volume) -> tuple[np.ndarray, float]:
         """Laid out and scaled like `real`, and what it was divided by.
@@ -157,9 +172,34 @@ def same_grid(first: Volume, second: Volume) -> bool:
     )
 
 
+def motion_between(given: Volume, other: Volume) -> np.ndarray:
+    """From the world of `given` to that of `other`. Raises ScanError unless they show one head."""
+    try:
+        return find_motion(other, given)
+    except RegistrationError as error:
+        raise ScanError(f"Its scans cannot be aligned: {error}.") from error
+
+
 def on_grid_of(source: Volume, other: Volume) -> Volume:
     """Another scan of the same person, registered if its grid differs."""
-    return other if same_grid(other, source) else _aligned(other, _motion(other, source), source)[0]
+    motion = STILL if same_grid(other, source) else motion_between(source, other)
+    return _onto(_moved(other, motion), source)[0]
+
+
+def resampled(volume: Volume, like: Volume, order: int) -> Volume:
+    """By splines of that order. Labels are 0 beyond their grid, and an image keeps its edge."""
+    if same_grid(volume, like):
+        return volume
+    voxels, to_indices = volume.voxels, np.linalg.inv(volume.affine) @ like.affine
+    values = ndimage.affine_transform(
+        voxels,
+        to_indices,
+        0,
+        like.voxels.shape,
+        order=order,
+        mode="nearest" if order else "grid-constant",
+    )
+    return like.with_voxels(values.clip(voxels.min()) if order else values)
 
 
 def anatomical_axes(volume: Volume) -> list[int]:
@@ -194,29 +234,14 @@ def outline(slices: np.ndarray) -> np.ndarray:
     return pieces[:, rim:-rim, rim:-rim] != pieces[:, :1, :1]
 
 
-def _motion(target: Volume, source: Volume) -> np.ndarray:
-    try:
-        return rigid_motion(target, source)
-    except RegistrationError as error:
-        raise _misaligned(str(error)) from error
+def _moved(volume: Volume, motion: np.ndarray) -> Volume:
+    return Volume(volume.voxels, np.linalg.inv(motion) @ volume.affine)
 
 
-def _aligned(target: Volume, motion: np.ndarray, source: Volume) -> tuple[Volume, np.ndarray]:
-    """The target on the source's grid, and the axial slices of where it reaches."""
-    aligned = source.with_voxels(align_rigidly(target, source, motion))
-    filled = np.nan_to_num(aligned.voxels, nan=float(np.quantile(target.voxels, 0.1)))
-    return source.with_voxels(filled), np.isfinite(axial(aligned))
-
-
-def _check_alignment(head: np.ndarray, other: np.ndarray, reached: np.ndarray) -> None:
-    if head[reached].sum() < MIN_SHARED * max(head.sum(), other.sum()):
-        raise _misaligned("they overlap too little")
-    if 2 * (head & other)[reached].sum() < MIN_DICE * (head[reached].sum() + other[reached].sum()):
-        raise _misaligned("the outlines of the heads do not match")
-
-
-def _misaligned(cause: str) -> ScanError:
-    return ScanError(
-        f"The two scans cannot be aligned: {cause}. Check that they show one person, "
-        "or bring them to one grid first."
+def _onto(volume: Volume, like: Volume) -> tuple[Volume, np.ndarray]:
+    """On the grid of `like`, with air where it does not reach; and its reach, as axial slices."""
+    aligned = like.with_voxels(
+        volume.voxels if same_grid(volume, like) else onto(volume, like, STILL)
     )
+    air = float(np.quantile(volume.voxels[::4, ::4], 0.1))
+    return like.with_voxels(np.nan_to_num(aligned.voxels, nan=air)), np.isfinite(axial(aligned))

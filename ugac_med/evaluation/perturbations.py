@@ -10,6 +10,7 @@ from numpy.random import RandomState
 from scipy import fft
 
 from ugac_med.evaluation.pairs import air_level, anatomical_axes, axial
+from ugac_med.io.pictures.picture import is_grey
 from ugac_med.volume import Volume
 
 SHOTS = 15  # odd, so that one shot holds the centre of k-space
@@ -40,9 +41,14 @@ class Perturbation:
         return volume.with_voxels(spoiled.transpose(np.argsort(axes)) + air)
 
 
-def noisy_picture(pixels: np.ndarray, kind: str, level: float, seed: int) -> np.ndarray:
-    """With one of PAPER_NOISE. White is 1, and as in a file, nothing lies beyond it or below 0."""
-    return PAPER_NOISE[kind](pixels, 1.0, level, _random(kind, seed)).clip(0, 1).astype(np.float32)
+class PictureNoise(Perturbation):
+    """For a picture whose white is 1. As in a file, nothing lies beyond it or below 0."""
+
+    def __call__(self, volume: Volume, level: float, seed: int = 0) -> Volume:
+        pixels = volume.voxels.T
+        planes = pixels[:1] if is_grey(volume.voxels) else pixels  # grey stays grey
+        noisy = PAPER_NOISE[self.name](planes, 1.0, level, _random(self.name, seed))
+        return volume.with_voxels(np.broadcast_to(noisy.clip(0, 1), pixels.shape).T)
 
 
 def _random(name: str, seed: int) -> RandomState:
@@ -132,3 +138,5 @@ PERTURBATIONS = {
 }
 # The paper's kinds. They share the range 0 to 0.3, so their areas can be compared.
 PAPER_NOISE = {"gaussian": _gaussian, "uniform": _uniform, "impulse": _impulse}
+SHOWN_NOISE = ("gaussian", 0.2)  # in the report on pictures
+PICTURE_NOISE = [PictureNoise(**vars(PERTURBATIONS[kind])) for kind in PAPER_NOISE]

@@ -1,7 +1,7 @@
 """An evaluation over all subjects, in the shape in which evaluation.json holds it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from scipy import stats
 from ugac_med.evaluation.measure import Measurement, Scores
 from ugac_med.evaluation.uncertainty import NOMINAL, REMOVED
 
-FORMAT = 1
+FORMAT = 2  # format 1 lacks the structures
 RESAMPLES = 5000
 CONFIDENCE = 0.95
 MIN_PEOPLE = 5  # with fewer, resampling them says next to nothing
@@ -59,12 +59,13 @@ class Result:
     curves: dict[str, list[float]]
     robustness: dict[str, list[Level]]
     regions: dict[str, Region]
+    structures: dict[str, Region]
     findings: list[Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A subject that counts, with the paths of its two scans. A picture has no target."""
+    """A subject that counts, with the paths of its scans. A picture has no target."""
 
     name: str
     source: str
@@ -94,30 +95,6 @@ class Evaluation:
     @property
     def paired(self) -> bool:
         return self.subjects[0].target is not None
-
-
-def upgrade(content: dict[str, Any]) -> dict[str, Any] | None:
-    """A stored evaluation in today's shape. None if it is none, or of a later format."""
-    if content.get("format") != FORMAT or "floors" not in content:
-        return None
-
-    def completed(key: str, added: Callable[[dict[str, Any]], dict[str, Any]]) -> list[Any]:
-        return [added(each) | each for each in content[key]]
-
-    try:
-        return (
-            {"maps": []}
-            | content
-            | {
-                "subjects": completed(
-                    "subjects", lambda own: {"person": own["name"], "others": []}
-                ),
-                "models": completed("models", lambda _: {"regions": {}, "findings": []}),
-                "floors": completed("floors", lambda _: {"regions": {}, "findings": []}),
-            }
-        )
-    except (KeyError, TypeError):
-        return None
 
 
 def summarise(
@@ -150,15 +127,16 @@ def summarise(
     robustness = {
         kind: [at(kind, level) for level in curve] for kind, curve in first.robustness.items()
     }
-    by_label: dict[str, dict[str, Scores]] = defaultdict(dict)
-    for subject, measured in by_subject.items():
-        for label, row in measured.regions.items():
-            by_label[label][subject] = row
-    regions = {
-        label: Region(estimates(by_label[label]), by_label[label])
-        for label in sorted(by_label, key=int)
-    }
-    return Result(name, provenance, estimates(scores), scores, curves, robustness, regions)
+
+    def by_label(field: str) -> dict[str, Region]:
+        rows: dict[str, dict[str, Scores]] = defaultdict(dict)
+        for subject, measured in by_subject.items():
+            for label, row in getattr(measured, field).items():
+                rows[label][subject] = row
+        return {key: Region(estimates(rows[key]), rows[key]) for key in sorted(rows, key=int)}
+
+    labelled = by_label("regions"), by_label("structures")
+    return Result(name, provenance, estimates(scores), scores, curves, robustness, *labelled)
 
 
 def estimate(by_subject: Mapping[str, float], seed: int, people: Mapping[str, str]) -> Estimate:

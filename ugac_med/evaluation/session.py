@@ -1,107 +1,100 @@
-"""Running the models of an evaluation over its cases."""
+"""Running the models of an evaluation over its cases, be they scans or pictures."""
 
-from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from tqdm import tqdm
 
-from ugac_med.data.sources import Source
-from ugac_med.errors import ScanError
+from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.findings import findings_of
-from ugac_med.evaluation.measure import Measurement, Translate
+from ugac_med.evaluation.measure import Measurement
+from ugac_med.evaluation.page import Views
+from ugac_med.evaluation.perturbations import Perturbation
 from ugac_med.evaluation.results import Evaluation, Result, Scored, summarise
-from ugac_med.evaluation.subjects import Subject
+from ugac_med.findings import grouped
 from ugac_med.inference.translation import Translation
 from ugac_med.inference.translator import Translator
-from ugac_med.remarks import grouped
-from ugac_med.volume import Volume
 
-Case = TypeVar("Case", Subject, Source)
+Models = Mapping[str, Callable[..., Translation]]  # by name: from the input volumes
 
 
-class Session(ABC, Generic[Case]):
-    """Goes case by case, so that one at a time is in memory.
+class Outcome(NamedTuple):
+    """Of one case. `measured` is by model and floor, and `warnings` by whose they are."""
 
-    Attributes:
-        passes: translations of each case by each model.
-    """
+    scored: Scored
+    measured: Mapping[str, Measurement]
+    warnings: Mapping[str, Sequence[str]]
+    views: Views | None
+
+
+class Cases(Protocol):
+    """What differs between scans and pictures: how they are found, and what is measured."""
 
     noun: str
-    floors: tuple[str, ...]
-    passes: int
-    cases: Sequence[Case]
+    names: list[str]
     left_out: list[str]
+    perturbations: Sequence[Perturbation]
 
-    def __init__(self, translators: Mapping[str, Translator], seed: int) -> None:
-        self.translators, self.seed = translators, seed
-        self.first = next(iter(translators.values()))
-        self.scored: list[Scored] = []
-        self.views: dict[str, Any] = {}
-        self.measured: dict[str, dict[str, Measurement]] = defaultdict(dict)
-        self.warnings: dict[str, list[str]] = defaultdict(list)  # by case
-        self.maps: list[str] = []
-        self.clean: dict[str, Translation] = {}  # of the case at hand, by model
+    def outcome(self, name: str, models: Models, seed: int) -> Outcome:
+        """Raises ScanError."""
 
-    def run(self) -> list[str]:
-        """Returns why cases failed. They count for no model, so that the means compare."""
-        each = len(self.translators) * self.passes
-        failures = []
-        self._bar = tqdm(total=each * len(self.cases), unit="pass", disable=None, leave=False)
-        with self._bar:
-            for done, case in enumerate(self.cases, 1):
-                try:
-                    self._add(case)
-                except ScanError as error:
-                    failures.append(f"{case.name}: {error}")
-                    self._bar.update(done * each - self._bar.n)
-        return failures
 
-    def evaluation(self, failures: list[str]) -> Evaluation:
-        people = {subject.name: subject.person for subject in self.scored}
+def run(
+    folder: Path, cases: Cases, translators: Mapping[str, Translator], seed: int
+) -> tuple[Evaluation, dict[str, Views]]:
+    """One case at a time is in memory. One that fails counts for no model, so means compare."""
+    passes = len(translators) * (1 + sum(len(each.levels) for each in cases.perturbations))
+    outcomes, failures = {}, []
+    with tqdm(total=passes * len(cases.names), unit="pass", disable=None, leave=False) as bar:
 
-        def result(name: str, provenance: dict[str, Any] | None = None) -> Result:
-            return summarise(name, provenance, self.measured[name], self.seed, people)
+        def counted(translator: Translator) -> Callable[..., Translation]:
+            def translate(*volumes: Any) -> Translation:
+                bar.update()
+                return translator.translate_volume(*volumes)
 
-        evaluation = Evaluation(
-            direction=self.first.direction,
-            seed=self.seed,
-            subjects=self.scored,
-            left_out=self.left_out + failures,
-            warnings=[f"{text} ({self._listed(names)})" for text, names in grouped(self.warnings)],
-            models=[result(name, each.provenance) for name, each in self.translators.items()],
-            floors=list(map(result, self.floors)),
-            maps=self.maps,
-        )
-        models = [
-            replace(each, findings=findings_of(evaluation, each)) for each in evaluation.models
-        ]
-        return replace(evaluation, models=models)
+            return translate
 
-    @abstractmethod
-    def write_report(self, evaluation: Evaluation, path: Path) -> None: ...
+        models = {name: counted(translator) for name, translator in translators.items()}
+        for done, name in enumerate(cases.names, 1):
+            try:
+                outcomes[name] = cases.outcome(name, models, seed)
+            except ScanError as error:
+                failures.append(f"{name}: {error}")
+                bar.update(done * passes - bar.n)
+    if not outcomes:
+        cause = (failures or cases.left_out[::-1])[0]
+        raise UserError(f"No {cases.noun} in {folder} could be scored. {cause}")
+    people = {name: outcome.scored.person for name, outcome in outcomes.items()}
 
-    @abstractmethod
-    def _add(self, case: Case) -> None:
-        """Measure it with every model and floor. Raises ScanError."""
+    def result(model: str, provenance: dict[str, Any] | None = None) -> Result:
+        measured = {name: outcome.measured[model] for name, outcome in outcomes.items()}
+        return summarise(model, provenance, measured, seed, people)
 
-    def _translating(self, model: str, case: Case, others: Sequence[Volume] = ()) -> Translate:
-        """Its first call is for the clean input. Spoiled ones are meant to look wrong."""
-        self.clean.pop(model, None)
+    first = next(iter(outcomes.values()))
+    evaluation = Evaluation(
+        direction=next(iter(translators.values())).direction,
+        seed=seed,
+        subjects=[outcome.scored for outcome in outcomes.values()],
+        left_out=cases.left_out + failures,
+        warnings=_warnings(outcomes),
+        models=[result(name, each.provenance) for name, each in translators.items()],
+        floors=[result(name) for name in first.measured if name not in translators],
+    )
+    judged = [replace(each, findings=findings_of(evaluation, each)) for each in evaluation.models]
+    views = {name: outcome.views for name, outcome in outcomes.items() if outcome.views}
+    return replace(evaluation, models=judged), views
 
-        def translate(volume: Volume) -> Mapping[str, Volume]:
-            translation = self.translators[model].translate_volume(volume, *others)
-            if self.clean.setdefault(model, translation) is translation:
-                told = {text for scan in (volume, *others) for text in scan.warnings}
-                own = [text for text in translation.warnings if text not in told]
-                self.warnings[case.name] += [f"{model}: {text}" for text in own]
-            self._bar.update()
-            return translation.volumes
 
-        return translate
-
-    def _listed(self, names: list[str]) -> str:
-        return "all subjects" if {s.name for s in self.scored} <= set(names) else ", ".join(names)
+def _warnings(outcomes: Mapping[str, Outcome]) -> list[str]:
+    by_owner: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
+    for name, outcome in outcomes.items():
+        for owner, warnings in outcome.warnings.items():
+            by_owner[owner][name] = warnings
+    return [
+        f"{owner}: {text} ({'all subjects' if len(names) == len(outcomes) else ', '.join(names)})"
+        for owner, warnings in by_owner.items()
+        for text, names in grouped(warnings)
+    ]

@@ -9,10 +9,19 @@ from ugac_med.evaluation.results import MIN_PEOPLE, Estimate, Evaluation, Result
 
 ACCURACY = ("psnr", "ssim", "colour_error", "mae", "mae_units", "detail")
 UNCERTAINTY = ("rho", "rho_edges", "cover90", "cover90_low", "cover90_high")
-LESIONS = ("lesion", "lesion_cover")
+LESIONS = ("lesion", "lesion_cover", "recall", "lesion_dice", "false_lesions", "false_ml")
+STRUCTURES = ("volume_ml", "dice", "volume_bias")
 REGIONS = ("volume_ml", "real", "bias", "mae", "sigma", "cover90")
 MARKS = {True: "ok", False: "NO", None: ""}
-DIGITS = {"volume_ml": 1, "psnr": 2, "mae_units": 1, "amse": 5, "assim": 4}
+DIGITS = {
+    "false_lesions": 1,
+    "false_ml": 2,
+    "volume_ml": 1,
+    "psnr": 2,
+    "mae_units": 1,
+    "amse": 5,
+    "assim": 4,
+}
 MISSING = "-"
 
 
@@ -75,7 +84,9 @@ def notes(evaluation: Evaluation) -> list[str]:
         if having < count:
             lines.append(f"{having} of {count} have a mask of lesions that the real scan shows.")
     if registered:
-        lines.append(f"Pairs on two grids were registered rigidly: {registered} of {count}.")
+        lines.append(
+            f"Pairs on two grids, or misaligned, were registered rigidly: {registered} of {count}."
+        )
     lines += [f"Left out: {sentence}" for sentence in evaluation.left_out]
     return lines + [f"Warning: {sentence}" for sentence in evaluation.warnings]
 
@@ -91,7 +102,9 @@ def summary_tables(evaluation: Evaluation) -> dict[str, Table]:
     if evaluation.paired:
         tables |= {
             "lesions": _by_model("Lesions", LESIONS, models),
-            "regions": _regions(models),
+            "regions": _by_label("regions", REGIONS, models),
+            "segmenter": _by_model("Segmenter", ("dice", "volume_error"), models),
+            "structures": _by_label("structures", STRUCTURES, models),
             "areas": _areas(models),
             "losses": _losses(models),
         }
@@ -128,14 +141,14 @@ def _by_model(title: str, keys: Sequence[str], results: Sequence[Result]) -> Tab
     return Table(title, ("model", *keys), rows)
 
 
-def _regions(models: Sequence[Result]) -> Table:
+def _by_label(field: str, keys: Sequence[str], models: Sequence[Result]) -> Table:
     rows = [
         [label, model.name, str(len(region.subjects))]
-        + [_estimate(key, model.regions[label].summary.get(key)) for key in REGIONS]
-        for label, region in models[0].regions.items()
+        + [_estimate(key, getattr(model, field)[label].summary.get(key)) for key in keys]
+        for label, region in getattr(models[0], field).items()
         for model in models
     ]
-    return Table("Regions", ("label", "model", "subjects", *REGIONS), rows, labels=3)
+    return Table(field.capitalize(), ("label", "model", "subjects", *keys), rows, labels=3)
 
 
 def _areas(models: Sequence[Result]) -> Table:

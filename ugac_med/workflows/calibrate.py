@@ -1,19 +1,23 @@
 """`ugac-med calibrate`: fit the width of the intervals to a site's own pairs."""
 
 import shutil
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+from tqdm import tqdm
 
+from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError, writing_to
 from ugac_med.evaluation.calibration import Fit, error_ratios
-from ugac_med.evaluation.pairs import Pair
-from ugac_med.evaluation.subjects import find_subjects
+from ugac_med.evaluation.reading import TRAINED_ON, UNCHECKED, Visit, knows_its_scans, trained_on
+from ugac_med.evaluation.subjects import Subject, find_subjects
 from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
 from ugac_med.store.calibration import Calibration, Correction
-from ugac_med.store.exported import bundle_of
+from ugac_med.store.exported import bundle_of, sha256_of
 from ugac_med.store.model_file import FILE_NAME, Model, locate, shipped_name
 from ugac_med.text import printable
 
@@ -24,6 +28,8 @@ def calibrate(
     output_dir: Path | None = None,
     *,
     dataset_dir: Path | None = None,
+    table: Path | None = None,
+    spacing: float | None = None,
     in_place: bool = False,
     device: str = "auto",
     trust_classes: bool = False,
@@ -32,27 +38,55 @@ def calibrate(
     source = locate(model)
     destination = _destination(source, output_dir, in_place)
     loaded = Model.load(source)
+    if loaded.for_pictures:
+        raise UserError("The model was trained on pictures, but this needs one for scans.")
     if not loaded.uncertainty:
         raise UserError("The model has no uncertainty to calibrate. Use another recipe's model.")
-    corrections, skipped, told = {}, {}, set[str]()
+    if not knows_its_scans(loaded):
+        print(f"Warning: {UNCHECKED}")
+    subjects, left_out, skipped = {}, [], {}
     for direction in loaded.directions:
-        translator = Translator.load(
-            source, direction, device=device, calibrated=False, trust_classes=trust_classes
-        )
+        sources, target = Direction.parse(direction)
         try:
-            ratios = _ratios_by_subject(pairs, dataset_dir, translator, told)
+            subjects[direction], lacking = find_subjects(
+                pairs, "+".join(sources), target, dataset_dir, table
+            )
+            left_out += lacking
         except UserError as error:
             skipped[direction] = error
+    translators = {
+        way: Translator.load(
+            source,
+            way,
+            device=device,
+            spacing=spacing,
+            calibrated=False,
+            trust_classes=trust_classes,
+        )
+        for way in subjects
+    }
+    ratios = _ratios(subjects, translators, loaded.fingerprints, left_out)
+    for reason in dict.fromkeys(left_out):
+        print(printable(f"Left out: {reason}"))
+    corrections = {}
+    for direction, own in ratios.items():
+        if len(own) < 2:
+            skipped = {
+                direction: UserError(
+                    f"{pairs} has {len(own)} usable pairs. Give at least 2, so that each can check "
+                    "a factor that was fitted without it."
+                )
+            } | skipped
             continue
-        fit = Fit.of(list(ratios.values()))
-        corrections[direction] = Correction(factor=fit.factor, subjects=len(ratios))
-        _print(direction, list(ratios), fit)
+        fit = Fit.of(list(own.values()))
+        corrections[direction] = Correction(factor=fit.factor, subjects=len(own))
+        _print(direction, list(own), fit)
     if not corrections:
         raise next(iter(skipped.values()))
     if skipped:
         first, cause = next(iter(skipped.items()))
         print(printable(f"Not calibrated: {', '.join(skipped)}. For {first}: {cause}"))
-    sha256 = translator.provenance["model"]["sha256"]
+    sha256 = sha256_of(source)
     if skipped:
         corrections = Calibration.load(source, sha256).directions | corrections
     with writing_to(destination.parent):
@@ -85,31 +119,32 @@ def _destination(source: Path, output_dir: Path | None, in_place: bool) -> Path:
     return destination
 
 
-def _ratios_by_subject(
-    pairs: Path, dataset_dir: Path | None, translator: Translator, told: set[str]
-) -> dict[str, np.ndarray]:
-    """Says whom it leaves out, unless that is among what was `told` for another direction."""
-    sources = "+".join(translator.sources)
-    subjects, left_out = find_subjects(pairs, sources, translator.target, dataset_dir)
-    ratios = {}
-    for subject in subjects:
-        try:
-            scans = subject.source.read(), subject.target.read()
-            pair = Pair.of(*scans, translator.target, translator.target_window)
-            others = (scan.read() for scan in subject.others)
-            volumes = translator.translate_volume(pair.source, *others).volumes
-            ratios[subject.name] = error_ratios(pair, volumes)
-        except ScanError as error:
-            left_out.append(f"{subject.name}: {error}")
-    for reason in left_out:
-        if reason not in told:
-            told.add(reason)
-            print(printable(f"Left out: {reason}"))
-    if len(ratios) < 2:
-        raise UserError(
-            f"{pairs} has {len(ratios)} usable pairs. Give at least 2, so that each can check "
-            "a factor that was fitted without it."
-        )
+def _ratios(
+    subjects: Mapping[str, list[Subject]],
+    translators: Mapping[str, Translator],
+    fingerprints: list[str],
+    left_out: list[str],
+) -> dict[str, dict[str, np.ndarray]]:
+    """By direction and subject. It goes person by person, so that directions share the work."""
+    known = trained_on((each for own in subjects.values() for each in own), fingerprints)
+    by_name: dict[str, dict[str, Subject]] = defaultdict(dict)
+    for direction, own in subjects.items():
+        for subject in own:
+            if subject.person in known:
+                left_out.append(f"{subject.name}: {TRAINED_ON}")
+            else:
+                by_name[subject.name][direction] = subject
+    ratios: dict[str, dict[str, np.ndarray]] = {direction: {} for direction in subjects}
+    for name in tqdm(by_name, unit="person", disable=None, leave=False):
+        visit = Visit()
+        for direction, subject in by_name[name].items():
+            try:
+                pair = visit.pair(subject, translators[direction])
+                inputs = pair.given, *map(visit.read, subject.others)
+                outputs = translators[direction].translate_volume(*inputs).volumes
+                ratios[direction][name] = error_ratios(pair, outputs)
+            except ScanError as error:
+                left_out.append(f"{name}: {error}")
     return ratios
 
 
