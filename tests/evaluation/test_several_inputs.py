@@ -49,7 +49,7 @@ def test_both_inputs_are_read_and_the_better_copy_is_the_floor(pairs, model, mon
     save(stored_as(head(1, "t2"), "LPS"), pairs / "t2" / "b.nii")
     result = evaluated(pairs, model, monkeypatch)
     assert [each["others"] for each in result["subjects"]] == [["t2/a.nii"], ["t2/b.nii"]]
-    assert result["left_out"] == ["c has 1 t1 and 0 t2 and 1 flair scans, not one of each."]
+    assert result["left_out"] == [f"c has 1 t1 and 0 t2 and 1 flair scans, too few for {BOTH}."]
     inputs = (to_image(slab(0, contrast)) for contrast in ("t1", "t2"))
     volumes = Translator.load(model, BOTH, device="cpu").translate(*inputs).volumes
     expected = scores(Pair.of(slab(0, "t1"), flair(0)), volumes)
@@ -75,4 +75,4 @@ def test_directions_that_lack_a_contrast_are_named_once(pairs, model, capsys):
     stored = json.loads((pairs.parent / "site" / "calibration.json").read_text())
     assert set(stored["directions"]) == {"t1_to_t2", "t2_to_t1"}
     (line,) = (line for line in capsys.readouterr().out.splitlines() if "Not calibrated" in line)
-    assert BOTH in line and "flair_to_t1" in line and "no folder" in line
+    assert BOTH in line and "flair_to_t1" in line and "0 flair scans" in line

@@ -135,7 +135,7 @@ def test_each_score_is_defined_under_its_table(done):
     page = (done.out / "report.html").read_text()
     for table in page.split("<table>")[1:]:
         scores = set(re.findall(r'<th class="number">(\w+)<', table)) or {"ssim_lost"}
-        assert scores == set(re.findall(r"<dt>(\w+)</dt>", table))
+        assert scores == set(re.findall(r"<dt>(\w+)</dt>", table)) - {"registered"}
     for score in ("psnr", "detail", "rho_edges", "cover90_low", "amse", "ssim_lost"):
         assert f"    {score}: " in done.printed
 

@@ -3,12 +3,12 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from monai.data import MetaTensor
 
 from tests.runs import ugac_med
 from ugac_med import ScanError, Translator
 from ugac_med.io.checks import check_affine
 from ugac_med.transforms.grid import InPlaneSpacing
+from ugac_med.volume import Volume
 
 
 def coarse(axes=(0, 1, 2)):
@@ -43,7 +43,7 @@ def test_every_command_refuses_it(command, tmp_path, monkeypatch, capsys, caplog
 
 def test_a_finer_model_has_its_own_check():
     with pytest.raises(ScanError, match="4000×4000×20"):
-        InPlaneSpacing(0.01)(MetaTensor(np.ones((1, 40, 40, 20), np.float32)))
+        InPlaneSpacing(0.01)(Volume(np.ones((40, 40, 20), np.float32), np.eye(4)))
 
 
 def test_thick_sagittal_slices_of_a_head_pass():
