@@ -8,7 +8,6 @@ from ugac_med import Translator
 from ugac_med.data.simulation import simulate_head
 from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.transforms.denoise import Denoise
-from ugac_med.transforms.grid import LoadVolume
 from ugac_med.volume import Volume
 from ugac_med.workflows.bundle import Bundle
 
@@ -19,8 +18,8 @@ def ball(thickness_mm=1.0):
 
 
 def denoised(volume):
-    image = Denoise()(LoadVolume()(volume))
-    return image.numpy()[0], image.meta.get("warnings", [])
+    made = Denoise()(volume)
+    return made.voxels, made.warnings
 
 
 @pytest.mark.parametrize(
@@ -73,5 +72,5 @@ def test_a_new_domain_with_units_of_its_own_is_not_denoised(tmp_path):
     domains = {"t1": {"include": "t1"}, "ct": {"include": "ct", "intensity": window}}
     (spec := tmp_path / "spec.yaml").write_text(json.dumps({"format": 1, "domains": domains}))
     data = Bundle.shipped("train", {"model": "shipped", "data_spec": spec})["train::dataset"]
-    has = {name: Denoise in map(type, own.transforms) for name, own in data.transforms.items()}
+    has = {name: Denoise in map(type, own.steps) for name, own in data.transforms.items()}
     assert (has["t1"], has["ct"]) == (True, False)

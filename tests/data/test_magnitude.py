@@ -12,6 +12,8 @@ from ugac_med.volume import Volume
 CLEAN = simulated(0, "t1")
 X = CLEAN.voxels
 HEAD = head_mask(X)
+ACROSS, ALONG = np.meshgrid(*(np.linspace(-1, 1, side) for side in X.shape[:2]), indexing="ij")
+CORNERS = np.hypot(ACROSS, ALONG)[..., None] > 1
 
 
 def prepared(voxels):
@@ -35,8 +37,19 @@ def with_voxel(value):
         (with_voxel(-1e9), X),
         (with_voxel(3e38), X),
         (with_voxel(-1e9) + 1000, X),
+        (np.where(CORNERS, -2000, X), X * ~CORNERS),
+        (np.where(CORNERS, -200, X), X * ~CORNERS),
+        (np.where(CORNERS, 32767, X), X * ~CORNERS),
+        (np.where(HEAD, X + 1, -2000), (X + 1) * HEAD),
+        ((X * HEAD - (X * HEAD).mean()) / 100, X * HEAD),
+        ((X * 45000 / X.max()).astype(np.uint16).view(np.int16), X),
+        ((X / X.max() * 65535 - 32768).astype(np.int16), X),
     ],
-    ids=["z", "lifted", "lowered", "stripped", "masked z", "-1e9", "3e38", "both"],
+    ids=[
+        *("z", "lifted", "lowered", "stripped", "masked z", "-1e9", "3e38", "both", "padded"),
+        *("padded a little", "padded high", "stripped and padded", "stripped z"),
+        *("overflow", "all of int16"),
+    ],
 )
 def test_it_is_scaled_like_the_clean_scan(changed, clean):
     difference = (prepared(changed).slices - prepared(clean).slices).abs()

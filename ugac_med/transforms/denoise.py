@@ -1,12 +1,14 @@
 """Taming heavy noise with the neighbouring slices, which a 2D network does not see."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
-from monai.data import MetaTensor
-from monai.transforms import Transform
 from scipy import ndimage
+
+from ugac_med.findings import Kind
+from ugac_med.transforms.step import Step
+from ugac_med.volume import Volume
 
 SAMPLES = 30_000
 NORMAL_MAD = 0.6745
@@ -15,6 +17,11 @@ AIR, SPIKE = 0.25, 0.4  # of typical tissue
 MOST_NOISE, MOST_SPIKES = 0.075, 0.015
 BLUR_MM = 2.4  # the σ across slices, where the noise is as large as the tissue
 THICKEST_MM = 1.6  # beyond this the next slice shows other anatomy, and a fold can pass for noise
+
+DESPIKED = Kind("despiked", "warning", "It is full of spikes, which got their neighbours' median.")
+DENOISED = Kind(
+    "denoised", "warning", "It is noisy, and was blurred across its slices by {mm:.1f} mm."
+)
 
 
 class Noise(NamedTuple):
@@ -44,18 +51,17 @@ class Noise(NamedTuple):
         return cls(tissue, sigma, spikes)
 
 
-class Denoise(Transform):
-    """Of a (1, X, Y, Z) magnitude image: spikes get their neighbours' median, and heavy noise is
-    blurred across thin slices. What it did is said in the image's `warnings`."""
+class Denoise(Step):
+    """Spikes get their neighbours' median, and heavy noise is blurred across thin slices."""
 
-    def __call__(self, image: MetaTensor) -> MetaTensor:
-        voxels, warnings = image.as_tensor()[0].numpy(), []
-        thickness = float(image.pixdim[2])
+    def __call__(self, volume: Volume) -> Volume:
+        voxels, warnings = volume.voxels, []
+        thickness = float(volume.spacing[2])
         noise = Noise.of(voxels)
         if noise.spikes > MOST_SPIKES:
             medians = ndimage.median_filter(voxels, (3, 3, 3 if thickness <= THICKEST_MM else 1))
             voxels = np.where(np.abs(voxels - medians) > SPIKE * noise.tissue, medians, voxels)
-            warnings.append("It is full of spikes, which got their neighbours' median.")
+            warnings.append(DESPIKED())
             noise = Noise.of(voxels)
         if noise.sigma > MOST_NOISE and thickness <= THICKEST_MM:
             blur_mm = BLUR_MM * noise.sigma**0.5
@@ -64,12 +70,7 @@ class Denoise(Transform):
             air = np.median(voxels[[0, 0, -1, -1], [0, -1, 0, -1]].clip(0))
             air = min(air, 2 * noise.sigma * noise.tissue)  # a cropped head may fill the corners
             voxels = np.sqrt((voxels.clip(0) ** 2 - air**2).clip(0))
-            warnings.append(f"It is noisy, and was blurred across its slices by {blur_mm:.1f} mm.")
+            warnings.append(DENOISED(mm=blur_mm))
         if not warnings:
-            return image
-        return MetaTensor(
-            torch.from_numpy(voxels)[None],
-            image.affine,
-            {"warnings": warnings},
-            list(image.applied_operations),
-        )
+            return volume
+        return replace(volume.with_voxels(voxels), warnings=(*volume.warnings, *warnings))

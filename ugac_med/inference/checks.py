@@ -1,0 +1,115 @@
+"""The direct checks of a scan. Each holds one measure against a limit that the corpus stays within.
+
+A fault spoils the measures that come after it, so only the first that is found is told.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from ugac_med.findings import Finding, Kind
+from ugac_med.inference.measures import Measures
+from ugac_med.inference.orientation import POSES
+
+CONTRASTS = ("t1", "t2", "flair")
+LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
+WIDEST_EDGES_MM = {"t1": 2.6, "t2": 2.25, "flair": 2.25}
+MOST_SHADING = {"t1": 2.7, "t2": 2.0, "flair": 2.0}  # white matter makes a T1's middle bright
+LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
+# Between the two values, either contrast passes.
+BRIGHT_FLUID = (1.1, 1.6)  # the corpus's T1s and FLAIRs reach 0.85, and its T2s start at 1.4
+BRIGHT_CORTEX = (0.82, 0.95)  # its T1s reach 0.86, and its FLAIRs start at 1
+SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
+
+SENTENCES = {
+    "negated": "Its air is brighter than its head: it is negated or inverted. Invert it back.",
+    "negative": "{share:.0%} of its brain lies below zero, as in a real-valued inversion recovery. "
+    "Give a magnitude image.",
+    "noisy": "Its noise is {share:.0%} of the brain's signal. Give a better scan.",
+    "no_air": "Its corners are {share:.0%} as bright as its head, where air is dark. Mask a noisy "
+    "background, as an MP2RAGE has, or give the scan uncropped.",
+    "clipped": "{share:.0%} of its tissue has one and the same highest value, so its bright end "
+    "was clipped. Convert it again from the original.",
+    "repeated": "A pattern repeats across it, as with a ghost, wrap-around or stripes. Give a "
+    "better scan.",
+    "no_brain": "It shows no brain: its inside is even, as a phantom's is.",
+    "size": "What it shows is {length:.0f} mm long, and the heads in training {least:.0f} to "
+    "{most:.0f} mm. It is no such head, or its header has the wrong voxel size.",
+    "blurred": "It is blurred within its slices: its edges are {mm:.1f} mm wide, and a sharp "
+    "scan's under 2 mm. Give a sharper scan.",
+    "uneven": "It changes {times:.1f} times as fast along one axis as along the others. Check the "
+    "voxel size in its header, above all the distance between slices.",
+    "misplaced": "Its header seems to name the wrong axes: the face points to its {front}, and "
+    "the crown to its {top}. Check the orientation in a viewer, and correct the header.",
+    "void": "A wide patch on one side of its brain has no signal, as near metal or in a cavity. "
+    "Do not use the translation there.",
+    "dented": "Part of its head is missing from the outline, by signal loss or cropping. Do not "
+    "use the translation near that part.",
+    "streaked": "The air along one axis holds {share:.0%} of the brain's signal, as when the head "
+    "moved. Give a better scan.",
+    "shaded": "One part of its brain is {times:.1f} times as bright as another, which is more "
+    "than the model copes with. Look for signal loss or a failed coil.",
+    "other_contrast": "It looks like {likely}, not like a {contrast}: {sign}. Check that it is "
+    "the right scan.",
+    "weak_contrast": "Its grey and white matter differ by only {share:.0%}, as in a baby or with a "
+    "flattened grey scale. The model needs an adult's contrast.",
+}
+KINDS = {code: Kind(code, "review", sentence) for code, sentence in SENTENCES.items()}
+OF_ANY_ANATOMY = ("negated", "negative", "noisy", "clipped", "repeated")
+
+
+def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[Finding]:
+    """Causes come before what follows from them. `seen` describes the model's training scans."""
+    contrast = domain.lower()
+    if scan.corners > 1.05:  # noise without a head gives about 1
+        yield KINDS["negated"]()
+    if scan.negative > 0.03:
+        yield KINDS["negative"](share=scan.negative)
+    if scan.noise > 0.17:
+        yield KINDS["noisy"](share=scan.noise)
+    if scan.corners > 0.4:
+        yield KINDS["no_air"](share=scan.corners)
+    if scan.clipped > 0.1:  # a cut at the 99th percentile of a whole volume stays below
+        yield KINDS["clipped"](share=scan.clipped)
+    if scan.structure < 0.012 and scan.blur_mm < 2:
+        yield KINDS["no_brain"]()
+    if scan.repeat > 0.24:
+        yield KINDS["repeated"]()
+    least, most = seen["least_length_mm"], seen["length_mm"]
+    if not LENGTH_MARGINS[0] * least <= scan.length_mm <= LENGTH_MARGINS[1] * most:
+        yield KINDS["size"](length=scan.length_mm, least=least, most=most)
+    if scan.blur_mm > WIDEST_EDGES_MM.get(contrast, WIDEST_EDGES_MM["t1"]):
+        yield KINDS["blurred"](mm=scan.blur_mm)
+    if scan.unevenness > 1.5:
+        yield KINDS["uneven"](times=scan.unevenness)
+    pose, chance = scan.pose
+    if chance > 0.6:
+        front, top = (SIDES[axis][sign > 0] for axis, sign in POSES[pose])
+        yield KINDS["misplaced"](front=front, top=top)
+    if scan.void > 0.005:
+        yield KINDS["void"]()
+    if scan.dented > 0.065:
+        yield KINDS["dented"]()
+    if scan.streaks > 0.045:
+        yield KINDS["streaked"](share=scan.streaks)
+    if scan.shading > seen.get("most_shading", MOST_SHADING.get(contrast, MOST_SHADING["t1"])):
+        yield KINDS["shaded"](times=scan.shading)
+    if contrast in CONTRASTS:
+        if other := _other_contrast(scan, contrast):
+            yield KINDS["other_contrast"](contrast=domain.upper(), likely=other[0], sign=other[1])
+        if scan.spread < LEAST_SPREAD[contrast]:
+            yield KINDS["weak_contrast"](share=scan.spread)
+
+
+def _other_contrast(scan: Measures, contrast: str) -> tuple[str, str] | None:
+    """What it looks like instead, and by which sign."""
+    if contrast == "t2":
+        is_dark = scan.bright_fluid < BRIGHT_FLUID[0]
+        return ("a T1 or a FLAIR", "its fluid is not bright") if is_dark else None
+    if scan.bright_fluid > BRIGHT_FLUID[1]:
+        return "a T2", "its fluid is bright"
+    if scan.bright_cortex is None:
+        return None
+    if contrast == "t1" and scan.bright_cortex > BRIGHT_CORTEX[1]:
+        return "a FLAIR or a newborn's scan", "its grey matter is brighter than its white matter"
+    if contrast == "flair" and scan.bright_cortex < BRIGHT_CORTEX[0]:
+        return "a T1", "its grey matter is darker than its white matter"
+    return None

@@ -1,0 +1,211 @@
+"""What is measured of a scan, on its own grid and with its air at zero. Nothing here judges."""
+
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+import torch
+from scipy import fft, ndimage
+
+from ugac_med.inference import orientation
+from ugac_med.inference.sections import Sections, blurred, upright
+from ugac_med.volume import Volume
+
+TINY = 0.01  # of typical brain
+EVEN_MM = 3.0  # over longer steps, a slab changes alike whatever its header says
+THINNEST_MM = 55  # that shows which way a head lies
+NEAREST_COPY_MM = 24
+NORMAL_MAD = 0.6745
+
+
+class Measures:
+    """Each is taken when it is first asked for. Intensities are in multiples of typical brain."""
+
+    def __init__(self, volume: Volume) -> None:
+        self._volume, self._sections = volume, Sections.of(volume)
+        self._image, self._brain = self._sections.coarse, self._sections.brain
+        self.length_mm = self._sections.length_mm
+
+    @cached_property
+    def corners(self) -> float:
+        """The brightness of the darkest, over what is bright in the middle of the slices."""
+        slices = self._sections.stored
+        _, height, width = slices.shape
+        middle = slices[:, height // 4 : height - height // 4, width // 4 : width - width // 4]
+        side = max(min(height, width) // 32, 1)  # single pixels would be at the mercy of noise
+        ends = slice(side), slice(-side, None)
+        darkest = min(np.median(slices[:, rows, columns]) for rows in ends for columns in ends)
+        return _ratio(darkest, np.quantile(middle, 0.75))
+
+    @cached_property
+    def negative(self) -> float:
+        """The share of the brain that lies well below zero."""
+        values = self._image[self._brain]
+        return float(np.mean(values < -0.25 * np.quantile(np.abs(values), 0.75)))
+
+    @cached_property
+    def clipped(self) -> float:
+        """The share of the tissue that has the highest value."""
+        stored = self._sections.stored
+        return float(np.mean(stored[stored >= stored.mean()] == stored.max()))
+
+    @cached_property
+    def structure(self) -> float:
+        """How much the inside typically varies over a few millimetres, as gyri do."""
+        folds = blurred(self._image, 0.7) - self._sections.local_mean(self._brain, 6)
+        return float(np.median(np.abs(folds[self._brain])))
+
+    @cached_property
+    def noise(self) -> float:
+        """Its σ in pixels of 1 mm or more, by second differences on both axes, which skip edges."""
+        step = max(int(np.ceil(self._sections.stored_mm - 0.25)), 1)
+        some = (..., slice(None, None, step), slice(None, None, step))
+        curvature = np.outer([1, -2, 1], [1, -2, 1])[None] / 6
+        rest = ndimage.correlate(self._sections.fine[some], curvature)
+        inside = rest[self._sections.finely(self._brain)[some]]
+        return float(np.median(np.abs(inside))) / NORMAL_MAD if inside.size else 0.0
+
+    @cached_property
+    def blur_mm(self) -> float:
+        """The width of the edges, along the sharper axis, since the other may cross slices."""
+        inside = self._sections.finely(self._brain)
+        smooth = blurred(self._sections.fine, 0.8)
+
+        def width(axis: int) -> float:
+            slope = np.gradient(smooth, axis=axis)
+            return _ratio(slope[inside].std(), np.gradient(slope, axis=axis)[inside].std())
+
+        return min(width(1), width(2))
+
+    @cached_property
+    def repeat(self) -> float:
+        """The highest correlation of its fine detail with itself, far away along an axis."""
+        fine = self._sections.fine
+        detail = (fine - blurred(fine, 1.5)).clip(-0.1, 0.1)
+
+        def along(axis: int) -> float:
+            side = detail.shape[axis]
+            power = np.abs(fft.rfft(detail, 2 * side, axis)) ** 2
+            shifted = fft.irfft(power.sum(axis=(0, 3 - axis)))[:side]
+            return _ratio(np.abs(shifted[NEAREST_COPY_MM:]).max(initial=0), shifted[0])
+
+        return max(along(1), along(2))
+
+    @cached_property
+    def streaks(self) -> float:
+        """How much more signal lies in the air before and behind the head than beside it.
+
+        Or the reverse: motion smears the head along the axis of phase encoding alone.
+        """
+        upper = slice(len(self._image) // 2, None)  # the face lies before the lower slices
+        image, head = self._image[upper], self._sections.head[upper]
+        air = ~ndimage.maximum_filter(head, 5, axes=(1, 2))
+        bands = [air & ndimage.maximum_filter1d(head, 21, axis) for axis in (1, 2)]
+        along, across = bands[0] & ~bands[1], bands[1] & ~bands[0]
+        if not (self._sections.is_axial and along.any() and across.any()):
+            return 0.0
+        return float(abs(np.median(image[along]) - np.median(image[across])))
+
+    @cached_property
+    def shading(self) -> float:
+        """The brightest over the darkest part of a smooth field, fitted to the usual tissue."""
+        places = self._sections.places[:, self._brain]
+        places = np.vstack([np.ones(places.shape[1]), places - places.mean(axis=1, keepdims=True)])
+        terms = np.stack([a * b for a, b in combinations_with_replacement(places, 2)], axis=1)
+        values = np.log(self._image[self._brain].clip(TINY))
+        weights = np.ones(len(values))
+        for width in (0.4, 0.3, 0.2, 0.15, 0.15):  # fluid and tumours lose their say
+            field = terms @ np.linalg.lstsq(terms * weights[:, None], values * weights)[0]
+            weights = 1 / (1 + ((values - field) / width) ** 2)
+        return float(np.exp(np.ptp(np.quantile(field, [0.03, 0.97]))))
+
+    @cached_property
+    def spread(self) -> float:
+        """The contrast between grey and white matter, without the shading and the fluid."""
+        return float(np.ptp(np.quantile(self._even[self._brain], [0.3, 0.8])))
+
+    @cached_property
+    def dark(self) -> float:
+        """The share of the brain that is far darker than the rest. Only axial slices tell."""
+        return float(np.mean(self._image[self._brain] < 0.3)) * self._sections.is_axial
+
+    @cached_property
+    def void(self) -> float:
+        """The share of the brain in wide black patches on one side alone, unlike the ventricles."""
+        black = ndimage.maximum_filter(self._image, 7, axes=(1, 2)) < 0.2
+        left, right = np.flatnonzero(self._brain.any(axis=(0, 2)))[[0, -1]]
+        opposite = self._image.take(left + right - np.arange(black.shape[1]), 1, mode="clip")
+        alone = black & (ndimage.minimum_filter(opposite, 5, axes=(1, 2)) > 0.4)
+        return float(np.mean(alone[self._brain])) * self._sections.is_axial
+
+    @cached_property
+    def dented(self) -> float:
+        """The share by which the outline misses its ellipse. Only upper axial slices are one."""
+        misses = [0.0]
+        head = self._sections.head
+        for plane in head[len(head) // 2 :] * self._sections.is_axial:
+            if len(points := np.argwhere(plane)) > 2:
+                points = points - points.mean(axis=0)
+                radii = np.sum(points @ np.linalg.pinv(np.cov(points.T)) * points, axis=1)
+                misses.append(float(np.mean(radii > 4)))  # it ends at two standard deviations
+        return max(misses)
+
+    @cached_property
+    def bright_fluid(self) -> float:
+        """Thin bright lines over thin dark ones. Sulci are such lines, and a tumour is none."""
+        lines = self._image / np.maximum(ndimage.median_filter(self._image, (1, 5, 5)), TINY)
+        return _skew(lines[self._brain], 0.04)
+
+    @cached_property
+    def bright_cortex(self) -> float | None:
+        """Of the tissue beside dark fluid, against that far from it. None if either is absent."""
+        even, brain = self._even, self._brain
+        from_fluid = np.stack([ndimage.distance_transform_cdt(plane >= 0.72) for plane in even])
+        cortex, deep = brain & (from_fluid == 2), brain & (from_fluid > 4)
+        if not (cortex.any() and deep.any()):
+            return None
+        rim = _ratio(np.median(even[cortex]), np.median(even[deep]))
+        tail = _skew(even[brain & (from_fluid > 1)], 0.05)
+        # In a harsh T1 the cortex passes for fluid, and so shows as a wide grey band.
+        return rim * tail**0.1 - float(np.mean((even[brain] > 0.45) & (even[brain] < 0.8)))
+
+    @cached_property
+    def unevenness(self) -> float:
+        """A head changes about as fast along each axis, if their millimetres are true."""
+        if min(self._shrunk.shape) < 3:
+            return 1.0
+        scaled, steps = orientation.scaled(self._shrunk), []
+        for axis, side in enumerate(scaled.shape):
+            before, after = scaled.narrow(axis, 0, side - 1), scaled.narrow(axis, 1, side - 1)
+            solid = torch.maximum(before, after) > 0.5
+            steps.append(_ratio((after - before)[solid].abs().sum().item(), solid.sum().item()))
+        return _ratio(max(steps), np.median(steps))
+
+    @cached_property
+    def pose(self) -> tuple[int, float]:
+        """The likeliest of the poses other than upright, and how likely it is."""
+        if min(self._shrunk.shape) * EVEN_MM < THINNEST_MM:
+            return 0, 0.0
+        cube = orientation.cube_of(orientation.coarse(self._shrunk, (EVEN_MM,) * 3))
+        return orientation.pose_of(cube)
+
+    @cached_property
+    def _shrunk(self) -> torch.Tensor:
+        voxels, spacing = upright(self._volume)
+        return orientation.coarse(torch.from_numpy(voxels.copy("K")), tuple(spacing), EVEN_MM)
+
+    @cached_property
+    def _even(self) -> np.ndarray:
+        """The image over the level of the tissue nearby."""
+        rough = self._image / np.maximum(self._sections.local_mean(self._brain, 15), TINY)
+        tissue = self._brain & (rough > 0.8) & (rough < 1.4)
+        return self._image / np.maximum(self._sections.local_mean(tissue, 15), TINY)
+
+
+def _skew(values: np.ndarray, share: float) -> float:
+    low, middle, high = np.quantile(values, [share, 0.5, 1 - share])
+    return float((high - middle + TINY / 2) / (middle - low + TINY / 2))
+
+
+def _ratio(above: float | np.floating, below: float | np.floating) -> float:
+    return max(float(above), 0) / max(float(below), 1e-9)
