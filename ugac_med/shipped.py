@@ -10,7 +10,6 @@ def _folder(name: str) -> Path:
     return Path(str(files(f"ugac_med.{name}")))
 
 
-DIRECTION = "t1_to_t2"  # the shipped model's first. Asking its file would import torch
 WEIGHTS = Path(__file__).with_name("weights")
 DOCS = _folder("docs")
 SCAN_BUNDLE, PICTURE_BUNDLE = _folder("bundles") / "t1t2", _folder("bundles") / "pictures"
@@ -28,13 +27,3 @@ def find(name: str | Path) -> Path:
 
 def bundle(*, for_pictures: bool) -> Path:
     return PICTURE_BUNDLE if for_pictures else SCAN_BUNDLE
-
-
-def ids() -> set[str]:
-    """The top-level items of the shipped configs."""
-    configs = (
-        folder / f"{name}.json"
-        for folder in (SCAN_BUNDLE, PICTURE_BUNDLE)
-        for name in ("train", "inference")
-    )
-    return {key for config in configs for key in json.loads(config.read_bytes())}

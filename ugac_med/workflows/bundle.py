@@ -1,62 +1,62 @@
-"""A MONAI bundle's config, checked, and with errors that fit on one line."""
+"""A MONAI config as the user wrote it: checked, and with errors that fit on one line."""
 
-import gc
 import json
 import re
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from monai.bundle import ConfigComponent, ConfigParser
+from monai.bundle.utils import merge_kv
 from pydantic import ValidationError
 
 from ugac_med import shipped
 from ugac_med.errors import UserError
-from ugac_med.store.former_names import current_name
 from ugac_med.store.blueprint import Blueprint, record
+from ugac_med.store.former_names import current_name
 from ugac_med.store.model_file import Model, locate
 from ugac_med.validation import describe, flatten, suggestion
 
-PICTURES = "pictures"  # the value of a config's item `medium`. That of scans has none
 MONAI_IDS = {"_meta_", "bundle_root", "imports", "initialize", "run", "finalize", "network_def"}
-ENTRIES = {"train": "training", "inference": "inference"}
-ENGINES = {"train": "train", "inference": "evaluator"}  # which the first release's configs lack
-JSON_WORDS = {"null": None, "true": True, "false": False}  # MONAI's command passes them as text
-# What a training records in another form, or does not depend on.
-NOT_SETTINGS = {
-    *("config", "train", "training", "recipe", "recipes", "generator", "preprocessing", "model"),
-    *("dataset_dir", "pairs_dir", "data_spec", "label_maps", "domains", "output_dir", "seed"),
-    *("max_steps", "max_minutes", "default_steps", "adapting_minutes", "averaging", "reviews"),
-    *("device", "precision", "memory_gb", "checkpoint_seconds", "trust_classes"),
-    *("tracking_uri", "experiment", "licences", "side_by_side"),
-}
+COMMANDS = {"inference": "translate", "complete": "complete", "train": "train"}
+RECORDED = ("preprocessing", "generator", "discriminator")  # by class and arguments, in the model
+JSON_WORDS = {"null": None, "true": True, "false": False}
 
 
 class Bundle:
-    """The item `config`: the config as it was written, which MONAI hides from its components.
+    """The config `name`, read from `files` and changed by `overrides`.
 
-    `literals` are options as the user typed them, which MONAI must not interpret.
+    Args:
+        literals: options as the user typed them, which MONAI must not interpret.
+        is_former: whether the first file is that of a bundle exported in format 1 or 2.
     """
 
-    def __init__(self, parser: ConfigParser, name: str, literals: Mapping[str, Any]) -> None:
-        config = parser.get()
-        self.for_pictures = "medium" in config
-        if self.for_pictures and config["medium"] != PICTURES:
-            raise UserError(
-                f"--medium cannot be {config['medium']}. Use pictures, or leave it out for scans."
-            )
-        self.name, self.parser, self.literals = name, parser, dict(literals)
-        self._shipped = _read([_config_file(name, self.for_pictures)])
-        if ENGINES[name] not in config:
-            # Its network_def never ran, and its entry is running now.
-            dropped = (ENTRIES[name], "run", "network_def")
-            own = {key: value for key, value in config.items() if key not in dropped}
-            self.parser = ConfigParser(deepcopy(self._shipped.get()) | own)
-            if "targets" in self.parser and not own.keys() & {"targets", "label_maps"}:
-                self.parser["targets::simulation::share"] = 0  # it knew no simulation
+    def __init__(
+        self,
+        name: str,
+        files: Sequence[Path],
+        overrides: Mapping[str, Any],
+        literals: Mapping[str, Any],
+        is_former: bool = False,
+    ) -> None:
+        self.name, self.literals = name, dict(literals)
+        first, *overlays = map(_read, files)
+        own = _config_file(name, for_pictures=first.get("medium") == "pictures")
+        self._shipped = ConfigParser(_read(own))
+        self.parser = ConfigParser(_upgraded(first, _read(own)) if is_former else first)
+        self._origins: dict[str, Path] = {}
+        for file, overlay in zip(files[1:], overlays, strict=True):
+            self._merge(overlay, f"{file} sets {{}}")
+            self._origins |= dict.fromkeys((re.findall(r"\w*", k.lstrip("+"))[0] for k in overlay), file)
+        self._merge(overrides, "Unknown option --{}")
         self._refuse_unknown_ids()
-        self._put_literals()
+        self.parser.parse()
+        # References get an item that is resolved already as it is.
+        words = {k: plain(v) for k, v in self.parser.get().items() if plain(v) is not v}
+        self._resolved = self.parser.ref_resolver.resolved_content
+        self._resolved.update(words | self.literals)
+        self._resolved["typed"] = self.typed
 
     @classmethod
     def shipped(
@@ -65,169 +65,143 @@ class Bundle:
         literals: Mapping[str, Any],
         overlays: Sequence[Path] = (),
         overrides: Mapping[str, Any] | None = None,
-    ) -> "Bundle":
-        """The config "train" or "inference", changed by overlay files and then by overrides.
-
-        It is that of pictures if one of these says so, or if the model was trained on them.
-        """
+    ) -> Self:
+        """That of pictures if an overlay or an option says so, or if the model is for them."""
         overrides = overrides or {}
-        parser = _read([_config_file(name, for_pictures=False), *overlays])
-        chosen = {**parser.get(), **overrides, **literals}
-        model = chosen.get("model")
-        is_plain = (model and not str(model).startswith(("$", "@"))) or "model" in literals
-        if "medium" in chosen or (is_plain and Model.load(locate(str(model))).for_pictures):
-            parser = _read([_config_file(name, for_pictures=True), *overlays])
-        for key, value in overrides.items():
-            try:
-                parser.update({key: value})
-            except (KeyError, IndexError, ValueError, TypeError) as error:
-                raise UserError(f"Unknown option --{key}: the bundle has no such item.") from error
-        return cls(parser, name, literals)
+        chosen = {k: v for given in (*map(_read, overlays), overrides) for k, v in given.items()}
+        model = literals.get("model", chosen.get("model"))
+        is_path = "model" in literals or (model and not str(model).startswith(("$", "@")))
+        for_pictures = name != "complete" and (
+            (chosen | dict(literals)).get("medium") == "pictures"
+            or bool(is_path and Model.load(locate(str(model))).for_pictures)
+        )
+        return cls(name, [_config_file(name, for_pictures), *overlays], overrides, literals)
 
-    @classmethod
-    def running(
-        cls, name: str, marker: object = None, literals: Mapping[str, Any] | None = None
-    ) -> "Bundle":
-        """The config that has just made `marker`, or with none, the first release's config.
+    @cached_property
+    def typed(self) -> dict[str, Any]:
+        """The item `typed`: what a component cannot tell from the items that MONAI hands it."""
+        if self.name == "train":
+            ids = (key for key in self.parser.get() if key not in MONAI_IDS)
+            changed = {path.replace(".", "::") for key in ids for path in self.changes(key)}
+            recorded = {key: self.blueprint(key) for key in RECORDED}
+            return self.literals | recorded | {"changed": changed}
+        return self.literals | {"changes": self.changes("postprocessing")}
 
-        MONAI gives a component no way to its parser, so that is found among the live objects.
-        """
-
-        def fits(parser: ConfigParser) -> bool:
-            if marker is not None:
-                return any(made is marker for made in parser.ref_resolver.resolved_content.values())
-            config = parser.get()
-            return (
-                isinstance(config, dict) and ENTRIES[name] in config and ENGINES[name] not in config
-            )
-
-        if marker is None:
-            gc.collect()  # the parsers of earlier calls
-        found = [each for each in gc.get_objects() if type(each) is ConfigParser and fits(each)]
-        if not found or any(each.get() != found[0].get() for each in found[1:]):
-            raise UserError(
-                f"Cannot tell which config is running. Start from bundles/t1t2/{name}.json."
-            )
-        return cls(found[0], name, literals or {})
+    def run(self) -> Any:
+        return self["command"]()
 
     def __getitem__(self, key: str) -> Any:
         return self._resolve(key, ())
-
-    def _resolve(self, key: str, waiting: tuple[str, ...]) -> Any:
-        """What it refers to comes first, so that an error names the innermost item at fault."""
-        if key not in waiting and key not in self.parser.ref_resolver.resolved_content:
-            for inner in re.findall(r'"@([\w:]+)"', _text(self.parser.get(key))):
-                self._resolve(inner, (*waiting, key))
-        try:
-            return self.parser.get_parsed_content(key)
-        except Exception as error:  # MONAI wraps whatever an item raises
-            cause = _first_cause(error)
-            if isinstance(cause, UserError):
-                raise cause from None
-            if isinstance(cause, ValidationError):
-                known = {word for path in flatten(self._shipped.get()) for word in path.split(".")}
-                raise UserError(f"Wrong option: {describe(cause, known)}.") from error
-            raise UserError(
-                f"The setting {key} is wrong: {' '.join(str(cause).split())}"
-            ) from error
-
-    def set(self, key: str, value: object) -> None:
-        self.parser[key] = value
-        self._put_literals()
 
     def blueprint(self, key: str) -> Any:
         """An item's class and resolved arguments, for the model file. Of a list, each one's."""
         item = self.parser[key]
         if isinstance(item, list):
             return [self.blueprint(f"{key}::{index}") for index in range(len(item))]
-        if isinstance(item, str) and item.startswith(("@", "%")):
+        if isinstance(item, str) and item.startswith("@"):
             return self.blueprint(item[1:])
         if not ConfigComponent.is_instantiable(item):
             raise UserError(f"The setting {key} needs a _target_.")
         arguments: Blueprint = {}
         for name in (name for name in item if not name.startswith("_")):
             value = self[inner := f"{key}::{name}"]
-            if callable(value) and "_target_" in _text(self._followed(inner)):
-                value = self.blueprint(inner)
-            arguments[name] = JSON_WORDS.get(value, value) if isinstance(value, str) else value
-        return record(
-            ConfigComponent(item, locator=self.parser.locator).resolve_module_name(), arguments
-        )
-
-    def settings(self) -> dict[str, Any]:
-        """What decides a training's weights, as written, flattened to ids such as patches.size."""
-        ids = self.parser.get().keys() - NOT_SETTINGS - MONAI_IDS
-        written = self._written(self.parser, sorted(ids)) | self.changes("train::method")
-        return {k: current_name(v) if k.endswith("_target_") else v for k, v in written.items()}
+            arguments[name] = self.blueprint(inner) if callable(value) else plain(value)
+        target = ConfigComponent(item, locator=self.parser.locator).resolve_module_name()
+        return record(target, arguments)
 
     def changes(self, key: str) -> dict[str, Any]:
-        """The parts of an item that are not as they were shipped."""
-        ours, theirs = (self._written(each, [key]) for each in (self._shipped, self.parser))
-        ours, theirs = (
-            {k: current_name(v) if k.endswith("_target_") else v for k, v in each.items()}
-            for each in (ours, theirs)
-        )
-        return {name: value for name, value in theirs.items() if value != ours.get(name)}
+        """The parts of an item that are not as they were shipped, by paths such as patches.size."""
+        ours, theirs = (flatten(each.get(key), key) for each in (self._shipped, self.parser))
+        return {path: value for path, value in theirs.items() if value != ours.get(path)}
 
-    def changed(self) -> frozenset[str]:
-        """The ids that are not as they were shipped."""
-        ids = self.parser.get().keys() - MONAI_IDS
-        return frozenset(name.replace(".", "::") for key in ids for name in self.changes(key))
+    def _resolve(self, key: str, waiting: tuple[str, ...]) -> Any:
+        """What it refers to comes first, so that an error names the innermost item at fault."""
+        if key not in waiting and key not in self._resolved:
+            for inner in re.findall(r"@(\w+(?:::\w+)*)", _text(self.parser.get(key))):
+                if inner in self.parser:
+                    self._resolve(inner, (*waiting, key))
+        try:
+            return self.parser.get_parsed_content(key)
+        except Exception as error:  # MONAI wraps whatever an item raises
+            origin = self._origins.get(key.partition("::")[0])
+            words = {word for path in flatten(self._shipped.get()) for word in path.split(".")}
+            raise explained(error, f"{key} of {origin}" if origin else key, words) from error
 
-    def _followed(self, key: str) -> Any:
-        item = self.parser[key]
-        return self._followed(item[1:]) if isinstance(item, str) and item.startswith("@") else item
-
-    @staticmethod
-    def _written(parser: ConfigParser, keys: Sequence[str]) -> dict[str, Any]:
-        return flatten(json.loads(_text({key.replace("::", "."): parser.get(key) for key in keys})))
-
-    def _put_literals(self) -> None:
-        """As items that are resolved already, which references then get as they are."""
-        resolver, config = self.parser.ref_resolver, self.parser.get()
-        if not resolver.items:
-            self.parser.parse()
-        words = {
-            k: JSON_WORDS[v] for k, v in config.items() if isinstance(v, str) and v in JSON_WORDS
-        }
-        resolver.resolved_content.update(words | self.literals | {"config": self})
+    def _merge(self, items: Mapping[str, Any], culprit: str) -> None:
+        for key, value in items.items():
+            try:
+                if key.startswith("+") and key[1:] not in self.parser:
+                    raise KeyError(key)
+                merge_kv(self.parser, key, value)
+            except (KeyError, IndexError, ValueError, TypeError) as error:
+                raise UserError(f"{culprit.format(key)}: the bundle has no such item.") from error
 
     def _refuse_unknown_ids(self) -> None:
         """MONAI takes a mistyped option for a new item, and ignores it."""
         config, known = self.parser.get(), self._shipped.get()
+        if config.get("medium", "pictures") != "pictures":
+            raise UserError("--medium can only be pictures. Leave it out for scans.")
         referenced = set(re.findall(r"[@%](\w+)", _text(config)))
-        command = "translate" if self.name == "inference" else self.name
         for key in [*config, *self.literals]:
-            if key not in known.keys() | MONAI_IDS | referenced:
-                if key == "side_by_side":
-                    raise UserError("--side_by_side needs --medium pictures, or a model of them.")
-                hint = suggestion(key, known, prefix="--")
-                raise UserError(f"Unknown option --{key}{hint}. See ugac-med {command} --help.")
-        for key in config["train"].keys() - known["train"].keys() if self.name == "train" else ():
+            if key in known.keys() | MONAI_IDS | referenced:
+                continue
+            if key == "side_by_side":
+                raise UserError("--side_by_side needs --medium pictures, or a model of them.")
+            if file := self._origins.get(key):
+                raise UserError(f"{file} sets {key}{suggestion(key, known)}, which nothing uses.")
+            hint, command = suggestion(key, known, prefix="--"), COMMANDS[self.name]
+            raise UserError(f"Unknown option --{key}{hint}. See ugac-med {command} --help.")
+        for key in config["train"].keys() - known["train"].keys() if "train" in known else ():
             if not re.search(rf"@train(::|#){re.escape(key)}\b", _text(config)):
                 raise UserError(f"Nothing uses train::{key}{suggestion(key, known['train'])}.")
+
+
+def plain(value: Any) -> Any:
+    """MONAI's command passes null, true and false as text."""
+    return JSON_WORDS.get(value, value) if isinstance(value, str) else value
+
+
+def as_blueprint(item: Any) -> Any:
+    """Of an item with `"_mode_": "callable"`, which MONAI gives as a class or a partial one."""
+    if isinstance(item, list):
+        return list(map(as_blueprint, item))
+    if not isinstance(kind := getattr(item, "func", item), type):
+        raise UserError(f'Add "_mode_": "callable" to the {type(item).__name__} in the config.')
+    given = getattr(item, "keywords", {})
+    arguments = {name: as_blueprint(v) if callable(v) else v for name, v in given.items()}
+    return record(f"{kind.__module__}.{kind.__qualname__}", arguments)
+
+
+def explained(error: BaseException, item: str = "", known: Iterable[str] = ()) -> UserError:
+    """From what MONAI raised while it built an item."""
+    while error.__cause__ and not isinstance(error, UserError | ValidationError):
+        error = error.__cause__
+    if isinstance(error, UserError):
+        return error
+    if isinstance(error, ValidationError):
+        return UserError(f"Wrong option: {describe(error, known)}.")
+    setting = f"The setting {item}" if item else "A setting"
+    return UserError(f"{setting} is wrong: {' '.join(str(error).split())}")
 
 
 def _config_file(name: str, for_pictures: bool) -> Path:
     return shipped.bundle(for_pictures=for_pictures) / f"{name}.json"
 
 
-def _read(paths: Sequence[Path]) -> ConfigParser:
-    parser = ConfigParser()
+def _read(file: Path) -> dict[str, Any]:
     try:
-        parser.read_config(paths)
+        return dict(ConfigParser.load_config_file(file))
     except Exception as error:  # JSON, YAML and MONAI each have their own
-        cause = " ".join(str(_first_cause(error)).split())
-        raise UserError(f"A --config_file cannot be used: {cause}") from error
-    return parser
+        raise UserError(f"{file} cannot be used: {' '.join(str(error).split())}") from error
+
+
+def _upgraded(former: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
+    """Its choices under today's class names, in today's wiring."""
+    renamed = re.sub(r"ugac_med[\w.]+", lambda name: current_name(name[0]), _text(former))
+    wiring = re.compile(r"ugac_med\.(workflows|inference\.dataset)|@(config|train::)")
+    items = json.loads(renamed).items()
+    return current | {key: value for key, value in items if not wiring.search(_text(value))}
 
 
 def _text(config: object) -> str:
-    """An application may have put objects in it."""
-    return json.dumps(config, default=lambda value: type(value).__qualname__)
-
-
-def _first_cause(error: BaseException) -> BaseException:
-    while error.__cause__ and not isinstance(error, UserError):
-        error = error.__cause__
-    return error
+    return json.dumps(config, default=str)

@@ -1,14 +1,9 @@
 """Give every exam the contrasts that it lacks."""
 
 from functools import lru_cache
-from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from ugac_med.batch.completing import ENHANCED, NOT_FROM_PLAIN_SCANS, Completion
 from ugac_med.batch.orders import Order
-from ugac_med.batch.request import CommonOptions, Options, words_of
 from ugac_med.batch.run import complete_batch
 from ugac_med.batch.summary import Summary
 from ugac_med.compute.hardware import Hardware
@@ -17,22 +12,9 @@ from ugac_med.errors import UserError
 from ugac_med.inference.translator import Translator
 from ugac_med.store.trained import Trained
 from ugac_med.validation import suggestion
+from ugac_med.workflows.settings import CompleteSettings
 
 KEPT_TRANSLATORS = 8
-
-
-class CompleteSettings(CommonOptions):
-    """docs/completing.md says what each means."""
-
-    dataset_dir: Path
-    output_dir: Path
-    contrasts: Annotated[tuple[str, ...], BeforeValidator(words_of)] | None = None
-    spacing: float | None = Field(None, gt=0, allow_inf_nan=False)
-    model: str | Path | None = None
-    trust_classes: bool = False
-    device: str = "auto"
-    precision: str = "auto"
-    epistemic: int = Field(0, ge=0)
 
 
 def complete(settings: CompleteSettings) -> Summary:
@@ -46,13 +28,12 @@ def complete(settings: CompleteSettings) -> Summary:
     def model_for(order: Order) -> Translator:
         return translator(order.direction, order.spacing)
 
-    options = Options(**settings.model_dump(include=set(CommonOptions.model_fields)))
-    folders = settings.dataset_dir.expanduser(), settings.output_dir.expanduser()
+    folders = settings.dataset_dir, settings.output_dir
     with Ranks.join() as ranks:
         with ranks.failing_together():
             Hardware.choose(settings.device, settings.precision)  # refuses before the search
             completion = _completion(settings)
-        return complete_batch(*folders, completion, model_for, options, ranks)
+        return complete_batch(*folders, completion, model_for, settings.options, ranks)
 
 
 def _completion(settings: CompleteSettings) -> Completion:

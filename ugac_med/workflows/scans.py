@@ -1,21 +1,19 @@
 """The scans that a translation reads, as a MONAI dataset."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 from monai.data import Dataset, MetaTensor
 from monai.utils import ensure_tuple
 
-from ugac_med.batch.request import Options
 from ugac_med.batch.selection import check_input
-from ugac_med.compute.hardware import Hardware
 from ugac_med.errors import UserError
 from ugac_med.inference.translator import Translator
 from ugac_med.io.images import as_volume
 from ugac_med.io.scan import Scan
-from ugac_med.store.trained import Trained
+from ugac_med.workflows.settings import TranslateSettings
+from ugac_med.workflows.translate import translator_for
 
 
 class Scans(Dataset):
@@ -26,18 +24,12 @@ class Scans(Dataset):
 
     Args:
         data: items such as {"image": "t1.nii.gz"}, or with a list of one path for each source.
-        options: those of a batch that choose scans.
     """
 
     def __init__(
-        self,
-        dataset_dir: str | Path | None,
-        model: Trained,
-        data: list[dict[str, Any]] | None = None,
-        **options: Any,
+        self, settings: TranslateSettings, data: list[dict[str, Any]] | None = None
     ) -> None:
-        self.dataset_dir = None if dataset_dir is None else Path(str(dataset_dir)).expanduser()
-        self.model, self.data, self.options = model, data or [], Options.of(**options)
+        self.settings, self.data = settings, data or []
 
     def __len__(self) -> int:
         return len(self._inputs)
@@ -52,17 +44,15 @@ class Scans(Dataset):
 
     @cached_property
     def _translator(self) -> Translator:
-        return Translator(self.model.model, self.model.direction, Hardware.choose("cpu"))
+        return translator_for(self.settings)
 
     @cached_property
     def _inputs(self) -> list[tuple[Any, ...]]:
         if self.data:
             return [ensure_tuple(item["image"], wrap_array=True) for item in self.data]
-        if self.dataset_dir is None:
+        if (folder := self.settings.dataset_dir) is None:
             raise UserError("Give the scans as --dataset_dir.")
-        translator = self._translator
-        check_input(self.dataset_dir, self.options)
-        found = translator.medium.select(
-            self.dataset_dir, translator.sources, translator.target, self.options
-        )
+        translator, options = self._translator, self.settings.options
+        check_input(folder, options)
+        found = translator.medium.select(folder, translator.sources, translator.target, options)
         return [candidate.scans for candidate in found if candidate.scans]
