@@ -1,4 +1,4 @@
-"""What the first release stored, and its configs, open and run. freeze.py made the archive."""
+"""What the first release stored, and its configs, open and run. freeze_1.py made the archive."""
 
 import io
 import json

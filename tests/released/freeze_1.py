@@ -1,6 +1,6 @@
 """How format_1.tar.xz was made. It needs the code of commit 240dd02, and is never run again.
 
-python tests/released/freeze.py CHECKOUT_OF_240dd02 format_1.tar.xz
+python tests/released/freeze_1.py CHECKOUT_OF_240dd02 format_1.tar.xz
 """
 
 import json
