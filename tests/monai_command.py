@@ -12,7 +12,7 @@ from unittest import mock
 
 PRELOADED = [
     "ugac_med.engines.trainer",
-    "ugac_med.engines.evaluator",
+    "ugac_med.workflows.evaluator",
     "ugac_med.workflows.train",
     "ugac_med.workflows.translate",
     "fire",

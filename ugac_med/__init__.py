@@ -14,7 +14,15 @@ if TYPE_CHECKING:
     from ugac_med.inference.translator import Translator
 
 __version__ = "0.3.0"
-__all__ = ["ScanError", "Translate", "Translated", "Translation", "Translator", "UserError", "complete"]
+__all__ = [
+    "ScanError",
+    "Translate",
+    "Translated",
+    "Translation",
+    "Translator",
+    "UserError",
+    "complete",
+]
 
 # Both report to their makers unless told not to. That is done here, since MONAI imports them too.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")

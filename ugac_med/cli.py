@@ -255,7 +255,10 @@ def _configured(command: str, options: dict[str, Any], overrides: dict[str, Any]
     """MONAI takes seconds to import, so it is left out unless the config has work for it."""
     overlays = options.pop("config_file", [])
     if command != "train":
-        function, kind = _function(command), f"ugac_med.workflows.settings.{command.title()}Settings"
+        function, kind = (
+            _function(command),
+            f"ugac_med.workflows.settings.{command.title()}Settings",
+        )
         settings: Any = pydoc.locate(kind)
         items = _plain_items(overlays, overrides)
         if items is not None and items.keys() <= settings.model_fields.keys() - {"medium"}:

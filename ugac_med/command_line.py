@@ -13,7 +13,17 @@ from ugac_med.text import printable
 
 PATH_ARGUMENTS = {
     *("dataset_dir", "output_dir", "pairs_dir", "label_maps", "data_spec", "config_file"),
-    *("model", "models", "source", "pairs", "labels", "folder", "table", "write_table", "decisions"),
+    *(
+        "model",
+        "models",
+        "source",
+        "pairs",
+        "labels",
+        "folder",
+        "table",
+        "write_table",
+        "decisions",
+    ),
 }
 # How a progress bar goes back to draw itself again.
 REDRAWING = re.compile(r"\r|(\x1b\[A)+\Z")

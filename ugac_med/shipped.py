@@ -1,6 +1,5 @@
 """Where the files that come with the package lie."""
 
-import json
 from importlib.resources import files
 from pathlib import Path
 

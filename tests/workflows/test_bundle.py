@@ -33,13 +33,20 @@ def test_monai_trains_and_translates_like_the_other_two_doors(heads, tracking_ur
             np.testing.assert_array_equal(written.get_fdata(), getattr(result, kind).get_fdata())
 
 
-def test_monai_shows_a_mistyped_option_as_one_line(tmp_path):
-    command = bundle_command("training", max_stpes=5)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_stpes": 5}, "--max_stpes (did you mean --max_steps?)"),
+        ({"patches::szie": 32}, "szie"),
+    ],
+)
+def test_monai_shows_a_mistyped_option_as_one_line(options, message, tmp_path):
+    command = bundle_command("training", **options)
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2
     *before, line = done.stderr.splitlines()
     assert all("UserWarning" in text or "create_workflow" in text for text in before)  # MONAI's
-    assert "--max_stpes (did you mean --max_steps?)" in line
+    assert message in line
     assert not list(tmp_path.iterdir())
 
 

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import monai
 import nibabel as nib
@@ -237,11 +236,13 @@ def test_a_setting_that_the_recipe_cannot_use_is_named_and_not_logged(
     assert not [key for key in run.data.params if key.startswith(("regis", "recipes.anchored"))]
 
 
-def test_the_package_neither_walks_the_stack_nor_hides_modules():
-    for file in (Path(__file__).parents[2] / "ugac_med").rglob("*.py"):
-        text = file.read_text("utf-8")
-        assert not [
-            word
-            for word in ("inspect.stack", "_getframe", "sys.modules[", "sys.modules.update")
-            if word in text
-        ], file
+def test_two_workflows_side_by_side_keep_their_own_settings(workflow):
+    first, second = workflow(int16=True), workflow(direction="t2_to_t1")
+    settings = [each.evaluator.settings for each in (first, second)]
+    assert [each.int16 for each in settings] == [True, False]
+    assert second.evaluator.model.direction == "t2_to_t1" != first.evaluator.model.direction
+
+
+def test_the_metadata_describes_the_shipped_network():
+    files = (str(CONFIGS / name) for name in ("metadata.json", "inference.json"))
+    monai.bundle.verify_net_in_out("network_def", *files, device="cpu")

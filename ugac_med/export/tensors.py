@@ -8,8 +8,15 @@ import numpy as np
 from ugac_med.direction import Direction
 from ugac_med.networks.generator import CENTRE, context_mm
 from ugac_med.store.model_file import Model
+from ugac_med.synthesis.network import CONTEXT_MM
 
 INPUT_NAME, OUTPUT_NAME = "image", "pred"  # MONAI's checks look for these two
+EXAM_PLANES = (
+    *(f"slice {place:+g} mm, less {CENTRE:g}" for place in CONTEXT_MM),
+    "1 where the scan reaches",
+    "cosine of its thick slices",
+    "sine of its thick slices",
+)
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,12 @@ class Tensors:
         )
         places = context_mm(network)
         slices = [f"{source}, slice {place:+g}{unit}" for source in sources for place in places]
+        if model.reads_exams:
+            slices = [f"{source}, {plane}" for source in sources for plane in EXAM_PLANES]
         errors = ["scale (alpha) of the error", "shape (beta) of the error"]
         return cls(
             inputs=slices
-            if len(places) > 1
+            if len(slices) > len(sources)
             else [c for name in sources for c in _colours(name, colours)],
             outputs=_colours(target, colours) + (errors if model.uncertainty else ["unused"] * 2),
             input_scale="; ".join(dict.fromkeys(_scale(model, name) for name in sources)),

@@ -48,7 +48,9 @@ class Bundle:
         self._origins: dict[str, Path] = {}
         for file, overlay in zip(files[1:], overlays, strict=True):
             self._merge(overlay, f"{file} sets {{}}")
-            self._origins |= dict.fromkeys((re.findall(r"\w*", k.lstrip("+"))[0] for k in overlay), file)
+            self._origins |= dict.fromkeys(
+                (re.findall(r"\w*", k.lstrip("+"))[0] for k in overlay), file
+            )
         self._merge(overrides, "Unknown option --{}")
         self._refuse_unknown_ids()
         self.parser.parse()

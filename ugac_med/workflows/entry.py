@@ -35,7 +35,9 @@ def settings(kind: str, typed: dict[str, Any], **items: Any) -> Any:
     make: Any = pydoc.locate(kind)
     known = {key: value for key, value in typed.items() if key in make.model_fields}
     read = {key: value for key, value in items.items() if key not in known}
-    return make(**known, **{k: as_blueprint(v) if k in RECORDED else plain(v) for k, v in read.items()})
+    return make(
+        **known, **{k: as_blueprint(v) if k in RECORDED else plain(v) for k, v in read.items()}
+    )
 
 
 def run(command: Callable[[], Any]) -> None:
@@ -92,7 +94,9 @@ def _show_wrong_setting(
     kind: type[BaseException], error: BaseException, traceback: TracebackType | None
 ) -> None:
     """MONAI builds the items before any of our code runs, and wraps what they raise."""
-    if re.match(r"Cannot locate|Failed to (evaluate|instantiate)(?!.*workflows\.entry\.run)", str(error)):
+    if re.match(
+        r"Cannot locate|Failed to (evaluate|instantiate)(?!.*workflows\.entry\.run)", str(error)
+    ):
         with one_line_errors():
             raise explained(error)
     sys.__excepthook__(kind, error, traceback)

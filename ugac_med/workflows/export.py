@@ -71,7 +71,7 @@ def _write_bundle(
     tensors, model_file = Tensors.of(model), bundle / exported.MODEL_FILE
     model.save(model_file)
     with (bundle / exported.WEIGHTS).open("wb") as file:  # given a path, torch raises no OSError
-        torch.save(model.weights[model.directions[0]], file)
+        torch.save(model.weights_of(model.directions[0]), file)
     if calibration.directions:
         sha256 = exported.sha256_of(model_file)
         Calibration(model_sha256=sha256, directions=calibration.directions).save(model_file)
