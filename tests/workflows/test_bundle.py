@@ -80,7 +80,7 @@ def test_every_item_resolves(name, entry):
         ({"recipes::anchored::cylce": 2}, "did you mean cycle?"),
         ({"recipes::anchored::registrations": "[0.5]"}, "must start at 0"),
         ({"optimizer::beta": 2}, "optimizer"),
-        ({"optimizer::lr": 0.1}, "Set recipes::anchored::learning_rate"),
+        ({"optimizer::lr": 0.1}, "Set recipes::NAME::learning_rate"),
         ({"train::handler": "[]"}, "did you mean handlers?"),
         ({"train::trainer::max_epoch": 1}, "max_epoch"),
         ({"generator::context_mm": "[-3]"}, "positive distances"),

@@ -7,7 +7,7 @@ import pytest
 from tests.runs import same_weights, ugac_med
 from tests.scenes import LABEL_COLOURS, errors, house, read_all, write_scenes
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.learner import Learner
+from ugac_med.engines.cycle import CycleStep
 
 SMALL = {
     "medium": "pictures",
@@ -43,15 +43,15 @@ def test_labels_in_either_domain_are_painted_after_a_resume(
     (overlay := tmp_path / "flip.json").write_text(json.dumps({"augmentation::transforms": [flip]}))
     options = {"dataset_dir": tmp_path, "config_file": overlay, "tracking_uri": tracking_uri}
     options |= {"max_steps": 4, "checkpoint_seconds": 0, **SMALL}
-    whole, broken, schedule = tmp_path / "whole", tmp_path / "broken", Learner.schedule
+    whole, broken, schedule = tmp_path / "whole", tmp_path / "broken", CycleStep.start
 
-    def stopping(learner, number, progress):
+    def stopping(learner, seed, number, progress):
         if number == 2:
             raise KeyboardInterrupt
-        return schedule(learner, number, progress)
+        return schedule(learner, seed, number, progress)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "schedule", stopping)
+        patch.setattr(CycleStep, "start", stopping)
         assert ugac_med("train", output_dir=broken, **options) == 130
     colours = Checkpoint.load(broken).label_colours
     assert {domain: own.shape for domain, own in colours.items()} == {"a": LABEL_COLOURS.shape}

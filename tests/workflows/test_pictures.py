@@ -17,7 +17,7 @@ from tests.monai_command import monai_bundle
 from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.learner import Learner
+from ugac_med.engines.cycle import CycleStep
 from ugac_med.inferers.tiles import TileInferer
 from ugac_med.networks.generator import Generator
 from ugac_med.store.model_file import Model
@@ -157,19 +157,19 @@ def test_each_domain_keeps_its_colours_and_levels(mixed, mixed_run, tmp_path):
 
 
 def test_a_stopped_training_resumes_exactly(mixed, mixed_run, train, tmp_path, monkeypatch, capsys):
-    step, is_grey = Learner.schedule, []
+    step, is_grey = CycleStep.start, []
 
-    def stopping(learner, number, progress):
+    def stopping(learner, seed, number, progress):
         with torch.random.fork_rng():
             outputs = [network(torch.rand(1, 3, 16, 16)) for network in learner.generators]
         is_grey[:] = [torch.equal(each[:, 0], each[:, 1]) for each in outputs]
         if number == 2:
             raise KeyboardInterrupt
-        return step(learner, number, progress)
+        return step(learner, seed, number, progress)
 
     data, run = shutil.copytree(mixed, tmp_path / "data"), tmp_path / "run"
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "schedule", stopping)
+        patch.setattr(CycleStep, "start", stopping)
         assert train(data, run, checkpoint_seconds=0, **BRIEF) == 130
     assert (Checkpoint.load(run).step, is_grey) == (2, [True, False])
     Image.new("RGB", (9, 9), "red").save(data / "trainA" / "new.png")

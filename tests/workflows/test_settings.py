@@ -53,7 +53,8 @@ def test_translating_and_completing_do_without_monai(exam, tmp_path):
         import contextlib, sys, ugac_med, ugac_med.cli
         for model in ("shipped", "shipped-2"):
             with contextlib.suppress(SystemExit):
-                ugac_med.cli.main(["translate", "in", model + "_out", "--model", model, *sys.argv[1:]])
+                words = ["translate", "in", model + "_out", "--model", model]
+                ugac_med.cli.main(words + sys.argv[1:])
         ugac_med.complete("in", "complete_out", contrasts="t2", report=False)
         print(sorted({"monai", "ignite", "mlflow", "pandas", "sklearn"} & sys.modules.keys()))
     """
