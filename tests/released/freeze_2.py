@@ -20,12 +20,17 @@ import numpy as np
 RELEASE, ARCHIVE = (Path(word).resolve() for word in sys.argv[1:])
 sys.path.insert(0, str(RELEASE))
 
+from ugac_med import shipped  # noqa: E402
 from ugac_med.engines.learner import Learner  # noqa: E402
 
 from tests.runs import ugac_med  # noqa: E402
 from tests.scenes import write_scenes  # noqa: E402
 from ugac_med import Translator  # noqa: E402
 from ugac_med.data.simulation import simulate_head  # noqa: E402
+
+# An editable installation would lend its own configs.
+shipped.SCAN_BUNDLE, shipped.PICTURE_BUNDLE = (RELEASE / "bundles" / n for n in ("t1t2", "pictures"))
+shipped.DOCS = RELEASE / "docs"
 
 SMALL = {
     "max_steps": 10,
@@ -37,10 +42,11 @@ SMALL = {
 }
 NETWORKS = {"generator::widths": [4, 4], "discriminator::widths": [4, 4]}
 COARSE = {"preprocessing::2::spacing": 3.0}
+QUICK = {"discriminator::widths": [4, 4], "registration::iterations": [4, 2]}
 OVERLAYS = {
-    "scans": SMALL | NETWORKS | COARSE | {"recipe": "anchored"},
-    "pairs": SMALL | NETWORKS | COARSE | {"domains": ["t1", "t2", "flair"], "hold_out": 0},
-    "adapted": SMALL | {"model": "run_scans", "discriminator::widths": [4, 4]},
+    "scans": SMALL | NETWORKS | COARSE | QUICK | {"simulation::generated_heads": 1},
+    "pairs": SMALL | NETWORKS | COARSE | QUICK | {"domains": ["t1", "t2", "flair"], "hold_out": 0},
+    "adapted": SMALL | QUICK | {"model": "run_scans"},
     "pictures": SMALL | NETWORKS | {"medium": "pictures", "recipes::ugac::colour_start": 5},
 }
 DATA = {

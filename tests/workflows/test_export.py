@@ -42,7 +42,7 @@ def run(tmp_path_factory):
     random_model(
         domains=["mr", "ct"],
         preprocessing=[preprocessing_blueprints(), window],
-        seen=[{"height_mm": 1000.0}, {"round_trip": 1e-6}],
+        seen=[{"height_mm": 1000.0}, {"least_length_mm": 1, "length_mm": 2}],
         training={"recipe": "anchored", "scans": {"mr": 17, "ct": 23}, "steps": 4321},
     ).save(file)
     factors = {"mr_to_ct": 1.5, "ct_to_mr": 0.25}
@@ -182,7 +182,7 @@ def test_onnx_names_its_extra(run, tmp_path, monkeypatch, capsys):
 
 def test_an_own_model_gets_its_own_card_and_no_path(bundles):
     card = (bundles / "ct_to_mr" / "docs" / "README.md").read_text()
-    for fact in ("ct to mr", "4321", "mr 17, ct 23", "0.250", "-100 + 500 v", "`round_trip`"):
+    for fact in ("ct to mr", "4321", "mr 17, ct 23", "0.250", "-100 + 500 v"):
         assert fact in card
     for path, content in files_in(bundles).items():
         for private in ("secret_study", str(REPOSITORY), sys.prefix):
