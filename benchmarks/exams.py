@@ -1,10 +1,11 @@
-"""How the time and the memory to index a cohort grow: python -m benchmarks.exams
+"""How the time and the memory to index a cohort grow: python -m benchmarks.exams [COUNT ...]
 
 Each exam has three contrasts and a mask. The time is the process's own, so it leaves out the disk.
 """
 
 import os
 import resource
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -37,7 +38,7 @@ def seconds_to_index(names: list[str], count: int) -> float:
 
 
 if __name__ == "__main__":
-    for count in (200, 2000):
+    for count in map(int, sys.argv[1:] or (200, 2000)):
         for layout, names in LAYOUTS.items():
             seconds = seconds_to_index(names, count)
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -6,6 +6,7 @@ from tests.batch.stand_in import StandIn, translate
 from tests.dicom_builders import dataset, enhanced, save, series
 from tests.exams.export import MPR, save_export
 from ugac_med.exams import find_exams
+from ugac_med.workflows.inspect import describe
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +48,13 @@ def test_translate_takes_the_best_of_each_and_no_reformat(export, tmp_path):
     assert done("a", StandIn("t2", "t1", further=("flair",))) == [["IM07001", "IM10001"]]
     assert done("b", StandIn()) == [["IM02001"], ["IM03001"], ["IM16001"]]
     assert done("c", StandIn(), only_missing=True) == []
+
+
+@pytest.mark.parametrize(("spacing", "used"), [(2, 0), (1, 3)])
+def test_with_a_spacing_a_coarse_real_scan_is_missing(spacing, used, export):
+    assert (
+        f"\n{used} to use" in describe(export, "t1_to_t2", spacing=spacing, only_missing=True).text
+    )
 
 
 def test_a_reformat_serves_where_the_original_turns_out_to_be_blank(tmp_path):

@@ -89,7 +89,7 @@ def test_a_folder_that_is_given_by_itself_still_speaks(tmp_path):
     tree(tmp_path, "t2/anna C/C-t1n C/mask")
     assert held(tmp_path / "t2") == {"anna": "t2"}
     [case] = find_exams(tmp_path / "C").exams
-    assert (case.person, case.layout, len(case.files)) == ("C", "brats", 2)
+    assert (case.person, case.layout, len(case.entries)) == ("C", "brats", 2)
 
 
 @pytest.mark.parametrize("key", ["channel_names", "modality"])
@@ -181,5 +181,4 @@ def test_an_output_is_never_real_whatever_it_is_called(tmp_path):
     (table := tmp_path / "table.csv").write_text("path,contrast\nC/C-t2w.nii.gz,flair")
     [case] = find_exams(source, table=table).exams
     assert list(case.missing(["t1", "t2", "flair"])) == ["t2", "flair"]
-    assert case.files == [source / "C/C-t1n.nii.gz"]
     assert not find_exams(source / "C/C-t2w.nii.gz").exams

@@ -75,7 +75,11 @@ def index_for(input_path: Path, contrasts: Sequence[str], options: Options) -> I
 
 
 def select_among(
-    index: Index, sources: Sequence[str], target: str, options: Options
+    index: Index,
+    sources: Sequence[str],
+    target: str,
+    options: Options,
+    spacing: float | None = None,
 ) -> list[Candidate]:
     """A candidate for each entry.
 
@@ -89,7 +93,7 @@ def select_among(
         else:
             candidate = _by_contrast(entry, sources, options.select == "all")
         if candidate.scans and options.only_missing:
-            candidate = _if_missing(candidate, entry, exam, sources[0], target)
+            candidate = _if_missing(candidate, entry, exam, target, spacing)
         elif candidate.scans:
             unread = (e.scan for e in exam.scans(target) if e.scan not in candidate.scans)
             candidate = replace(candidate, real=next(unread, None))
@@ -141,15 +145,14 @@ def _with_others(entry: Entry, exam: Exam, sources: Sequence[str]) -> Candidate:
 
 
 def _if_missing(
-    candidate: Candidate, entry: Entry, exam: Exam, source: str, target: str
+    candidate: Candidate, entry: Entry, exam: Exam, target: str, spacing: float | None
 ) -> Candidate:
-    if entry.contrast == target != source:
-        return replace(candidate.refused("skipped", f"It is a real {target}."), has_real=True)
-    if entry.evidence == "its folder" and (refusal := entry.choice_as(source).refusal):
-        return candidate.refused("skipped", refusal)
     exam = exam.checked(target)
-    if real := [e.scan for e in exam.scans(target) if e.scan not in candidate.scans]:
-        refused = candidate.refused("skipped", f"This person has a real {target}.", real[0])
+    if not exam.missing([target], spacing):
+        real = exam.scans(target)[0].scan
+        if real is entry.found:
+            return replace(candidate.refused("skipped", f"It is a real {target}."), has_real=True)
+        refused = candidate.refused("skipped", f"This person has a real {target}.", real)
         return replace(refused, has_real=True)
     if _broken(exam, target):
         return replace(candidate, warnings=(*candidate.warnings, REAL_IS_BROKEN(target=target)))

@@ -5,15 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from ugac_med.errors import ScanError
 from ugac_med.exams import contrast as header
 from ugac_med.exams.entry import Entry, Flaw, Layout
 from ugac_med.exams.terms import OTHER_PART_WORDS, T1
-from ugac_med.io.scan import Scan, Unusable
-from ugac_med.io.walk import is_ignored
+from ugac_med.io.scan import Unusable
 
 BRAIN_MM = 130  # a stack so deep is whole, however deep the others are
 WHOLE_SHARE, PARTIAL_SHARE = 0.75, 0.5  # of that depth
@@ -64,18 +62,6 @@ class Exam:
     def entries(self) -> list[Entry]:
         """All of them, in the order of their paths."""
         return [self._judged.get(entry, entry) for entry in self.labelled]
-
-    @property
-    def files(self) -> list[Path]:
-        """Its real files. For a BraTS case, all that its folder holds."""
-        files = {
-            path
-            for found in (entry.found for entry in self.labelled)
-            for path in (found.files if isinstance(found, Scan) else [found.path])
-        }
-        for folder in {e.found.path.parent for e in self.labelled if e.layout == "brats"}:
-            files |= {p for p in folder.iterdir() if p.is_file() and not is_ignored(p.name)}
-        return sorted(files - {e.found.path for e in self.labelled if e.flaw == "synthetic"})
 
     def scans(self, contrast: str | None = None) -> list[Entry]:
         """The usable real scans, best first. Each contrast's best precedes any second stack."""

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from ugac_med.exams import terms
@@ -157,6 +158,7 @@ def split_visit(name: str) -> tuple[str, str]:
     return (name[: match.start()], match[2]) if match and match.start() else (name, "")
 
 
+@lru_cache(maxsize=256)
 def _spaced(name: str) -> str:
     """In the words of `terms`, with every character in its place."""
     return "".join(c.lower()[0] if c.isalnum() or c == "+" else " " for c in name)

@@ -18,7 +18,7 @@ from ugac_med.exams.entry import Entry
 from ugac_med.exams.names import MASK, Vocabulary
 from ugac_med.io.atomic import atomic_path
 from ugac_med.io.scan import Unusable
-from ugac_med.text import csv_cell
+from ugac_med.text import csv_cell, printable
 
 COLUMNS = ("path", "person", "visit", "contrast", "series")
 SKIP = "skip"
@@ -81,10 +81,9 @@ def _word_for(entry: Entry) -> str:
 
 
 def _overruled(entry: Entry, row: Row, vocabulary: Vocabulary, table: Path) -> Entry:
-    if any(
-        not part.strip(". ") for part in re.split(r"[/\\]", f"{row.person or 'x'}/x{row.visit}")
-    ):
-        raise _fault(table, row, f"{row.person} cannot name a person's files")
+    name = f"{row.person or 'x'}/x{row.visit}"
+    if not name.isprintable() or not all(part.strip(". ") for part in re.split(r"[/\\]", name)):
+        raise _fault(table, row, f"{row.person} {row.visit or ''} cannot name a person's files")
     if row.visit is None and row.person not in ("", entry.person) and entry.layout != "bids":
         entry = replace(entry, visit="")
     visit = entry.visit if row.visit is None else row.visit
@@ -159,4 +158,4 @@ def _text(cell: str) -> str:
 
 
 def _fault(table: Path, row: Row, what: str) -> UserError:
-    return UserError(f"In line {row.line} of the table {table}: {what}.")
+    return UserError(f"In line {row.line} of the table {table}: {printable(what)}.")

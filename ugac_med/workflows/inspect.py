@@ -49,7 +49,9 @@ def describe(
     if not index.entries:
         return Description("Nothing is usable: no DICOM or NIfTI file was found.", 1)
     if direction:
-        verdicts = [_as_translated(c, index) for c in select_among(index, sources, target, options)]
+        verdicts = [
+            _as_translated(c, index) for c in select_among(index, sources, target, options, spacing)
+        ]
     else:
         verdicts = [_as_completed(entry, wanted) for entry in index.entries]
     rows = [_row(entry, *verdict) for entry, verdict in zip(index.entries, verdicts, strict=True)]
