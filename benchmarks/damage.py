@@ -1,7 +1,4 @@
-"""Kinds of damage to a scan, in two sets: one sets the verdict's limits, and one tests them.
-
-All work within axial slices, so that a few slices can stand for a scan.
-"""
+"""Kinds of damage to a scan, in two sets: one set the verdict's limits, and one did not."""
 
 import numpy as np
 from scipy import fft, ndimage
@@ -118,7 +115,7 @@ def _at(name, *levels):
     return Perturbation(name, PERTURBATIONS[name].spoil, levels, "")
 
 
-FOR_FITTING = (
+FOR_TUNING = (
     _at("rician", 0.07, 0.2, 0.4),
     _at("gaussian", 0.05, 0.2),
     _at("gain", 0.3, 0.6, 0.9),
@@ -132,25 +129,20 @@ FOR_FITTING = (
     _at("motion", 2, 8),
     _own("void", 25, 55),
     _own("wrapped", 0.15, 0.4),
-)
-FOR_TESTING = (
-    _at("impulse", 0.05, 0.3),
-    _at("uniform", 0.1, 0.5),
     _own("bright_centre", 0.5, 2),
     _own("bright_rim", 0.4, 1.5),
     _own("bright_back", 1.5, 3),
+    _own("saturated", 0.9, 0.5),
+    _own("slice_gains", 0.1, 0.35),
+)
+HELD_OUT = (
+    _at("impulse", 0.05, 0.3),
+    _at("uniform", 0.1, 0.5),
     _own("stripes", 0.1, 0.4),
     _own("echoes", 0.15, 0.6),
     _own("dark_band", 8, 25),
     _own("ringing", 0.4, 0.12),
-    _own("saturated", 0.9, 0.5),
     _own("equalised", 0.4, 1),
-    _own("slice_gains", 0.1, 0.35),
     _own("noisy_air", 0.5, 1.5),
     _own("sharpened", 1, 4),
 )
-
-
-def share_of(kinds, turn: int, parts: int) -> list[tuple[Perturbation, float]]:
-    """One of so many parts of the kinds and their levels, for people to take in turn."""
-    return [(kind, level) for kind in kinds for level in kind.levels][turn % parts :: parts]

@@ -1,101 +1,138 @@
-"""Measure the verdict as a classifier, on people and kinds of damage that did not set it.
+"""How often the verdict marks clean scans, and damaged ones whose translation loses 2 dB.
 
-    python -m benchmarks.verdict PAIRS... [--model MODEL] [--heads DIR] [--clean]
+    python -m benchmarks.verdict FOLDER... [--model MODEL] [--people 12] [--cases 60]
 
-PAIRS hold a folder for each contrast, and DIR clean scans of the first direction's input.
+A FOLDER has a folder for each contrast, or is laid out as BraTS is. A person's scans lie on one
+grid. People take turns at the directions and at the damage. Each scan is checked whole, but only
+a slab of it is translated, which is what keeps this quick.
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
+import nibabel as nib
 import numpy as np
-from scipy import stats
+from scipy import ndimage, stats
 
-from benchmarks.damage import FOR_TESTING, share_of
-from benchmarks.verdict_cases import CLEAN, Bench, Case, people_in
-from benchmarks.verdict_fit import BAD_DB, FITTED, HARMLESS_DB
+from benchmarks.damage import FOR_TUNING, HELD_OUT
 from ugac_med import Translator
-from ugac_med.inference.trust import CONTRASTS, Judge
+from ugac_med.direction import Direction
+from ugac_med.errors import ScanError
+from ugac_med.evaluation.perturbations import Perturbation
+from ugac_med.inference.checks import CONTRASTS
+from ugac_med.inference.verdict import FLAT, HOLES, first_reason
+from ugac_med.io.nifti import from_image
+from ugac_med.transforms.head import head_mask
+from ugac_med.volume import Volume
 
-PARTS = 3  # each person gets one part of the damage
+BAD_DB, HARMLESS_DB = 2.0, 0.5
+SLAB_MM = 20
 
-
-def measure(bench: Bench, pairs: list[Path], *, damaged: bool) -> None:
-    translator, cases = bench.translator, []
-    contrasts = (*translator.sources, translator.target)
-    for index, path in enumerate(path for own in pairs for path in people_in(own, contrasts)):
-        damage = share_of(FOR_TESTING, index, PARTS)
-        cases += bench.paired(path, damage if damaged else (), swap=damaged)
-    print(f"\n{translator.direction}")
-    report(cases, translator.judge)
-
-
-def report(cases: list[Case], judge: Judge) -> None:
-    clean = [case for case in cases if case.kind == CLEAN]
-    damaged = [case for case in cases if case.kind not in (CLEAN, *CONTRASTS)]
-    # A clean scan can translate badly too, and then its verdict is rightly `review`.
-    usual = np.median([case.error for case in clean])
-    poor = {case.person for case in clean if case.error > usual * 10 ** (BAD_DB / 20)}
-    good = [case for case in damaged if case.person not in poor]
-    groups = {
-        "clean": [case for case in clean if case.person not in poor],
-        f"damaged, losing under {HARMLESS_DB} dB": [c for c in good if c.loss < HARMLESS_DB],
-        "damaged, losing more": [case for case in good if HARMLESS_DB <= case.loss < BAD_DB],
-        f"damaged, losing {BAD_DB:g} dB or more": [c for c in damaged if c.loss >= BAD_DB],
-        f"clean, but {BAD_DB:g} dB below the median": [c for c in clean if c.person in poor],
-        "another contrast": [case for case in cases if case.kind in CONTRASTS],
-    }
-    for name, own in groups.items():
-        if own:
-            print(f"  flagged, {name}: {rate(own, judge)}")
-    print_flagged(groups["clean"], judge)
-    by_kind = defaultdict(list)
-    for case in damaged:
-        by_kind[case.kind].append(case)
-    for kind, own in by_kind.items():
-        bad = [case for case in own if case.loss >= BAD_DB]
-        harmless = [case for case in own if case.loss < HARMLESS_DB and case.person not in poor]
-        print(f"    {kind:14} bad {rate(bad, judge):18} harmless {rate(harmless, judge)}")
-    for name, own in {"clean": clean, **({"all": cases} if damaged else {})}.items():
-        expected = np.array([judge(case.signals).expected_error for case in own])
-        true = np.array([case.error for case in own])
-        sigma = [case.signals["sigma"] for case in own]
-        print(
-            f"  expected error, {name} {len(own)}: rank correlation "
-            f"{stats.spearmanr(expected, true).statistic:.2f} "
-            f"(mean σ: {stats.spearmanr(sigma, true).statistic:.2f}), "
-            f"off by a median of {np.median(np.abs(expected / true - 1)):.0%}"
-        )
+translator = cache(Translator.load)
 
 
-def print_flagged(cases: list[Case], judge: Judge) -> None:
-    for case in cases:
-        if (verdict := judge(case.signals)).review:
-            print(f"    {case.person}: {verdict.reasons[0]}")
+class Case(NamedTuple):
+    """`error` is the rmse, and infinite if it was refused. `reason` is the code that marks it."""
+
+    direction: str
+    reason: str | None
+    error: float
+    expected_error: float | None
+    kind: Perturbation | None = None
+    loss: float = 0.0
 
 
-def rate(cases: list[Case], judge: Judge) -> str:
-    flagged = sum(judge(case.signals).review for case in cases)
-    return f"{flagged} of {len(cases)}" + (f" ({flagged / len(cases):.0%})" if cases else "")
+def people_in(folder: Path) -> list[dict[str, Path]]:
+    people: dict[str, dict[str, Path]] = {}
+    for contrast in CONTRASTS:
+        for path in (*folder.glob(f"{contrast}/*.nii*"), *folder.glob(f"*/*_{contrast}.nii*")):
+            name = path.name if path.parent.name == contrast else path.parent.name
+            people.setdefault(name, {})[contrast] = path
+    return [people[name] for name in sorted(people) if len(people[name]) > 1]
+
+
+def cases_of(
+    paths: dict[str, Path], model: str, turn: int, damage: Sequence[tuple[Perturbation, float]]
+) -> Iterator[Case]:
+    """The clean case, and then one for each damage to the first input."""
+    ways = Direction.among(list(paths), len(paths) - 1)
+    way = ways[turn * 5 % len(ways)]  # steps that reach every direction, and soon each kind
+    own = translator(model, str(way))
+    *inputs, real = (
+        from_image(nib.as_closest_canonical(nib.load(paths[name])))
+        for name in (*way.sources, way.target)
+    )
+    mm = real.spacing[2]
+    middle = round(ndimage.center_of_mass(real.voxels > real.voxels.mean())[2] + 10 / mm)
+    half = max(round(SLAB_MM / mm / 2), 2)
+
+    def slab(volume: Volume) -> Volume:
+        return Volume(volume.voxels[..., middle - half : middle + half].copy(), volume.affine)
+
+    head = head_mask(slab(real).voxels)
+    truth = slab(real).voxels[head] / slab(real).voxels[head].mean()
+    others = list(map(own.judge.checked, inputs[1:], way.sources[1:]))
+
+    def case(first: Volume) -> Case:
+        found = first_reason([own.judge.checked(first, way.sources[0]), *others], way.sources)
+        try:
+            result = own.translate_volume(*map(slab, (first, *inputs[1:])))
+        except ScanError:
+            return Case(str(way), found.code if found else "refused", np.inf, None)
+        of_output = (each for each in result.warnings if each.code in (FLAT.code, HOLES.code))
+        found = found or next(of_output, None)
+        made = result.volumes["translation"].voxels[head]
+        error = float(np.sqrt(np.mean((made / made.mean() - truth) ** 2)))
+        return Case(str(way), found and found.code, error, result.expected_error)
+
+    yield (clean := case(inputs[0]))
+    for kind, level in damage if np.isfinite(clean.error) else ():
+        spoiled = case(kind(inputs[0], level))
+        yield spoiled._replace(kind=kind, loss=20 * np.log10(spoiled.error / clean.error))
+
+
+def tell(name: str, cases: Sequence[Case]) -> None:
+    reasons = Counter(case.reason for case in cases if case.reason)
+    print(f"{name}: {reasons.total()} of {len(cases)} marked", dict(reasons) or "")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pairs", type=Path, nargs="+")
+    parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--model", default="shipped")
-    parser.add_argument("--cache", type=Path, help="a file that keeps the results")
-    parser.add_argument("--heads", type=Path)
-    parser.add_argument("--directions", nargs="+", default=FITTED)
-    parser.add_argument("--clean", action="store_true", help="measure without damage")
+    parser.add_argument("--people", type=int, default=12, help="from each folder, at most")
+    parser.add_argument("--cases", type=int, default=60, help="of damage, in all")
+    parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    for direction in given.directions:
-        bench = Bench(Translator.load(given.model, direction), given.cache)
-        measure(bench, given.pairs, damaged=not given.clean)
-        if given.heads and direction == given.directions[0]:
-            heads = [bench.alone(path) for path in sorted(given.heads.glob("*.nii*"))]
-            print(f"  flagged, of the heads: {rate(heads, bench.translator.judge)}")
-            print_flagged(heads, bench.translator.judge)
+    people = [(f, paths) for f in given.folders for paths in people_in(f)[: given.people]]
+    every = [(kind, level) for kind in (*FOR_TUNING, *HELD_OUT) for level in kind.levels]
+    damage = Random(given.seed).sample(every * (given.cases // len(every) + 1), given.cases)
+    clean: dict[Path, list[Case]] = {folder: [] for folder in given.folders}
+    damaged: list[Case] = []
+    for turn, (folder, paths) in enumerate(people):
+        first, *rest = cases_of(paths, given.model, given.seed + turn, damage[turn :: len(people)])
+        clean[folder].append(first)
+        damaged += rest
+
+    for folder, own in clean.items():
+        tell(f"clean, {folder}", own)
+        if len(known := [case for case in own if case.expected_error]) > 4:
+            rho = stats.spearmanr([(case.expected_error, case.error) for case in known]).statistic
+            print(f"  rank correlation of the expected error, across directions: {rho:.2f}")
+    bad = [case for case in damaged if case.loss >= BAD_DB]
+    tell(f"losing under {HARMLESS_DB} dB", [case for case in damaged if case.loss < HARMLESS_DB])
+    tell(f"losing {BAD_DB:g} dB or more", bad)
+    tell("  of kinds held out", [case for case in bad if case.kind in HELD_OUT])
+    for direction in sorted({case.direction for case in bad}):
+        tell(f"  {direction}", [case for case in bad if case.direction == direction])
+    for case in bad:
+        if case.kind and not case.reason:
+            print(f"missed: {case.kind.name}, {case.direction}, {case.loss:.1f} dB")
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ WIDEST_GAP_MM = 3.0  # of lost slices that their neighbours can stand in for
 # differ more by their anatomy. Thin slices of the corpus reach 0.013 and 0.14.
 TYPICAL_JUMP, ANY_JUMP, DOUBLING_MM = 0.03, 0.18, 5
 BLANK = 0.1  # of the tissue in the slices around it
-FEWEST_SLICES = 5
+FEWEST_SLICES, FEWEST_PIXELS = 5, 300
 TRUST = 0.03  # in the brightness as it is, which keeps slow changes along the stack
 
 _FILLED = "Slices that are blank were filled in from their neighbours: {slices}, counted from 1."
@@ -60,6 +60,7 @@ def _filled(volume: Volume, axis: int) -> Volume:
 
 def _levelled(volume: Volume, axis: int) -> Volume:
     jumps, tissue = _jumps(_thinned(volume, axis))
+    jumps -= ndimage.gaussian_filter1d(jumps, 2)  # what changes slowly is anatomy
     sizes = np.abs(jumps[tissue > LEAST_TISSUE * tissue.max()])
     limit = 1 + volume.spacing[axis] / DOUBLING_MM
     is_even = len(sizes) < FEWEST_SLICES or (
@@ -67,7 +68,6 @@ def _levelled(volume: Volume, axis: int) -> Volume:
     )
     if is_even:
         return volume
-    jumps -= ndimage.gaussian_filter1d(jumps, 2)  # what changes slowly is anatomy
     # The gains whose own jumps are these, by least squares.
     same = np.eye(len(jumps))
     jump_of = (same - (np.eye(len(jumps), k=1) + np.eye(len(jumps), k=-1)) / 2)[tissue > 0]
@@ -83,7 +83,7 @@ def _jumps(slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     logs = np.pad(logs, ((1, 1), (0, 0)), constant_values=np.nan)
     excess = logs[1:-1] - (logs[:-2] + logs[2:]) / 2
     tissue = np.isfinite(excess).sum(axis=1)
-    tissue[tissue < PIXELS] = 0
+    tissue[tissue < FEWEST_PIXELS] = 0
     jumps = np.zeros(len(slices))
     jumps[tissue > 0] = np.nanmedian(excess[tissue > 0], axis=1)
     return jumps, tissue
