@@ -6,7 +6,6 @@ import gc
 import importlib
 import json
 import logging
-import pydoc
 import re
 import sys
 from collections.abc import Callable
@@ -23,6 +22,7 @@ DIRECTION = "such as t2_to_t1 or t1+t2_to_flair (default: from the model's first
 PICTURES = "For photographs or maps in trainA/ and trainB/, add --medium pictures. "
 SIDE_BY_SIDE = "for pictures: each file has domain A on its left half, and B on its right"
 OVERRIDES = "Any other item of the bundle can be set too, as in --{}."
+BATCH = "As a BIDS App: IN OUT participant. " + OVERRIDES.format("inferer::batch_size 8")
 PAIRS = "exams with real scans of both contrasts, in any layout, or a data spec"
 CONTRASTS = "what each exam should have, such as t1,t2,flair (default: all that the model knows)"
 DEVICE = "auto (default), cpu, cuda, or a GPU such as cuda:1"
@@ -65,8 +65,8 @@ def main(argv: list[str] | None = None) -> NoReturn:
         arguments, others = _parser().parse_known_args(argv)
         options = vars(arguments)
         command, parser = options.pop("command"), options.pop("parser")
-        if options.pop("level", "participant") != "participant":
-            parser.error("After IN and OUT, the only level of analysis is participant")
+        if command in ("complete", "translate") and others and not others[0].startswith("-"):
+            _check_level(others.pop(0), parser)
         if command in CONFIGS:
             result = _configured(command, options, _overrides(others, parser))
         elif others:
@@ -86,12 +86,12 @@ def _parser() -> _Parser:
         subparser.set_defaults(command=name, parser=subparser)
         return subparser.add_argument
 
-    add = command("complete", "give every exam the contrasts that it lacks")
+    add = command("complete", "give every exam the contrasts that it lacks", BATCH)
     _add_batch_options(add)
     add("--contrasts", nargs="+", metavar="NAME", help=CONTRASTS)
 
     summary = "translate the scans in a file or folder, in one direction"
-    add = command("translate", summary, OVERRIDES.format("inferer::batch_size 8"))
+    add = command("translate", summary, BATCH)
     _add_batch_options(add)
     add("--direction", help=DIRECTION)
     _add_selection_options(add)
@@ -176,7 +176,6 @@ def _parser() -> _Parser:
 def _add_batch_options(add: Any) -> None:
     add("dataset_dir", metavar="IN", help="DICOM, NIfTI, MGZ, NRRD or MHA, at any depth")
     add("output_dir", metavar="OUT")
-    add("level", nargs="?", default="participant", metavar="participant", help="as BIDS Apps take")
     add("--model", metavar="RUN", help=f"{MODEL} (default)")
     _add_exam_options(add)
     _add_people_option(add)
@@ -217,6 +216,12 @@ def _add_bundle_options(add: Any) -> None:
     )
 
 
+def _check_level(word: str, parser: _Parser) -> None:
+    """A BIDS App's third argument."""
+    if word != "participant":
+        parser.error(f"Unexpected argument {word}: the only level of analysis is participant")
+
+
 def _overrides(words: list[str], parser: _Parser) -> dict[str, Any]:
     """--id value and --id=value, where a value is JSON or else text."""
     overrides = {}
@@ -247,7 +252,8 @@ def _plain(command: str, options: dict[str, Any]) -> Any:
     if command == "report":
         from ugac_med.batch.run import rebuild_report
 
-        return print(rebuild_report(**options))
+        print(rebuild_report(**options))
+        return 0
     return _function(command)(**options)
 
 
@@ -255,14 +261,13 @@ def _configured(command: str, options: dict[str, Any], overrides: dict[str, Any]
     """MONAI takes seconds to import, so it is left out unless the config has work for it."""
     overlays = options.pop("config_file", [])
     if command != "train":
-        function, kind = (
-            _function(command),
-            f"ugac_med.workflows.settings.{command.title()}Settings",
-        )
-        settings: Any = pydoc.locate(kind)
+        from ugac_med.workflows.settings import CompleteSettings, TranslateSettings
+
+        kind = CompleteSettings if command == "complete" else TranslateSettings
         items = _plain_items(overlays, overrides)
-        if items is not None and items.keys() <= settings.model_fields.keys() - {"medium"}:
-            return function(settings.of(**items | options))
+        if items is not None and items.keys() <= kind.model_fields.keys() - {"medium"}:
+            settings = kind.of(**items | options)
+            return _function(command)(settings)
     from ugac_med.workflows.bundle import Bundle
 
     return Bundle.shipped(CONFIGS[command], options, overlays, overrides).run()

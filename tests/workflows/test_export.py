@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import monai.bundle
@@ -21,7 +22,7 @@ from tests.runs import CONFIGS, ugac_med, write_heads
 from ugac_med import Translated, Translator, UserError
 from ugac_med.store.blueprint import build
 from ugac_med.store.calibration import Calibration, Correction
-from ugac_med.store.model_file import SHIPPED, Model
+from ugac_med.store.model_file import EXAM, SHIPPED, Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")
 
@@ -157,6 +158,28 @@ def test_a_model_of_colour_pictures_exports_too(tmp_path):
     assert monai_bundle(*words, "--dataset_dir", picture, "--output_dir", tmp_path / "out") == 0
     first, second = (tmp_path / name / "picture_translation.png" for name in ("run", "out"))
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_a_generator_of_whole_exams_is_cut_to_each_direction(tmp_path):
+    torch.manual_seed(0)
+    target = "ugac_med.synthesis.network.ExamGenerator"
+    generator = blueprint({"_target_": target}, sources=["t1", "t2"], widths=[8, 8])
+    network = build(generator, nn.Module)
+    nn.init.normal_(network.head[0].weight, std=0.05)
+    load, *_, scale = preprocessing_blueprints()
+    model = echo_model(generator=generator, preprocessing=[[load, scale]] * 2)
+    replace(model, weights={EXAM: network.state_dict()}).save(tmp_path / "model.pt")
+    assert ugac_med("export", tmp_path, tmp_path, "--onnx") == 0  # which compares the two
+    verify(bundle := tmp_path / "t2_to_t1")
+    torch.jit.script(Model.load(tmp_path / "model.pt").network("t2_to_t1"))
+
+    nib.save(nib.Nifti1Image(blob(), np.eye(4)), scan := tmp_path / "scan.nii")
+    words = ["run", "--config_file", bundle / "configs" / "inference.json", "--bundle_root", bundle]
+    assert monai_bundle(*words, "--dataset_dir", scan, "--output_dir", tmp_path / "out") == 0
+    np.testing.assert_array_equal(
+        nib.load(tmp_path / "out" / "scan_translation.nii.gz").dataobj,
+        Translator.load(tmp_path, "t2_to_t1").translate(scan).translation.dataobj,
+    )
 
 
 class FixedWhenTraced(nn.Module):

@@ -13,17 +13,17 @@ from ugac_med.inference.translator import Translator
 from ugac_med.store.trained import Trained
 from ugac_med.validation import suggestion
 from ugac_med.workflows.settings import CompleteSettings
+from ugac_med.workflows.translate import translator_for
 
 KEPT_TRANSLATORS = 8
 
 
 def complete(settings: CompleteSettings) -> Summary:
     """Prints its summary too. Under torchrun, the ranks share the work. Raises UserError."""
-    how = settings.model_dump(include={"device", "precision", "epistemic", "trust_classes"})
 
     @lru_cache(KEPT_TRANSLATORS)
     def translator(direction: str, spacing: float | None) -> Translator:
-        return Translator.load(settings.model, direction, spacing=spacing, **how)
+        return translator_for(settings.model_copy(update={"spacing": spacing}), direction)
 
     def model_for(order: Order) -> Translator:
         return translator(order.direction, order.spacing)

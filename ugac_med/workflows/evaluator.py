@@ -59,7 +59,7 @@ class UgacEvaluator(Evaluator):
             self.fire_event(Events.EPOCH_COMPLETED)
             self.fire_event(Events.COMPLETED)
             return summary
-        self.translator = translator_for(self.settings, network)
+        self.translator = translator_for(self.settings, self.settings.direction, network)
         self.data_loader, self.state.epoch_length = range(len(self.dataset)), len(self.dataset)
         return super().run(global_epoch)
 

@@ -44,7 +44,7 @@ class Scans(Dataset):
 
     @cached_property
     def _translator(self) -> Translator:
-        return translator_for(self.settings)
+        return translator_for(self.settings, self.settings.direction)
 
     @cached_property
     def _inputs(self) -> list[tuple[Any, ...]]:

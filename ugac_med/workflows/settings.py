@@ -20,6 +20,7 @@ class ModelSettings(CommonOptions):
     epistemic: NonNegativeInt = 0
     device: Annotated[str, BeforeValidator(str)] = "auto"
     precision: str = "auto"
+    inferer: Callable | dict[str, Any] | None = None  # or the arguments of the usual one
 
     @property
     def options(self) -> Options:
@@ -28,13 +29,10 @@ class ModelSettings(CommonOptions):
 
 
 class TranslateSettings(ModelSettings, Options):
-    """`inferer` may also be the arguments of the one that suits the model."""
-
     dataset_dir: Place | None = None
     output_dir: Place | None = None
     direction: str | None = None
     medium: Literal["scans", "pictures"] | None = None
-    inferer: Callable | dict[str, Any] | None = None
 
 
 class CompleteSettings(ModelSettings):

@@ -14,7 +14,7 @@ from ugac_med.inference.translator import Translator
 from ugac_med.inferers.slices import SliceInferer
 from ugac_med.inferers.tiles import TileInferer
 from ugac_med.store.trained import Trained
-from ugac_med.workflows.settings import TranslateSettings
+from ugac_med.workflows.settings import ModelSettings, TranslateSettings
 
 
 def translate(
@@ -33,7 +33,10 @@ def translate(
     options = settings.options.model_dump()
     with Ranks.join() as ranks:
         with ranks.failing_together():
-            translator = translator_for(settings, network)
+            translator = translator_for(settings, settings.direction, network)
+        own = "pictures" if translator.for_pictures else "scans"
+        if (asked := settings.medium or own) != own:
+            raise UserError(f"The model was trained on {own}, but this needs one for {asked}.")
         if translator.for_pictures:
             if settings.dicom or (settings.report and "report" in settings.model_fields_set):
                 raise UserError("Pictures get no DICOM and no report. Leave out those options.")
@@ -43,14 +46,12 @@ def translate(
         return run_batch(*folders, model, medium=translator.medium, team=ranks, **options)
 
 
-def translator_for(settings: TranslateSettings, network: nn.Module | None = None) -> Translator:
+def translator_for(
+    settings: ModelSettings, direction: str | None, network: nn.Module | None = None
+) -> Translator:
     hardware = Hardware.choose(settings.device, settings.precision)
-    trained = Trained(settings.model, settings.direction, settings.trust_classes)
+    trained = Trained(settings.model, direction, settings.trust_classes)
     model, inferer = trained.model, settings.inferer
-    if settings.medium not in (None, model.medium):
-        raise UserError(
-            f"The model was trained on {model.medium}, but this needs one for {settings.medium}."
-        )
     if isinstance(inferer, dict):
         try:
             inferer = (TileInferer if model.for_pictures else SliceInferer)(**inferer)
