@@ -21,7 +21,7 @@ simulated = cache(simulate_head)
 
 
 def blueprint(item, **changes):
-    arguments = item | changes
+    arguments = {key: value for key, value in (item | changes).items() if key != "_mode_"}
     return record(arguments.pop("_target_"), arguments)
 
 
