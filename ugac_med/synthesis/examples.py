@@ -20,7 +20,8 @@ from ugac_med.synthesis.scanning import ZOOMS, Place, Stack
 Share = Annotated[float, Field(ge=0, le=1)]
 
 ECHOES = (0, 23, 61)  # how many steps before its last a patch also serves
-INPUT_COUNTS = (0.55, 0.37, 0.08)  # the chances of one, two and three
+ROUND_TRIP_SHARE = 0.3  # of the patches of a head with one scan
+INPUT_COUNTS = (0.58, 0.36, 0.06)  # the chances of one, two and three
 PLANE_SHARES = (0.28, 0.22, 0.5)  # sagittal, coronal and axial
 ESTIMATED_WEIGHT = 0.35
 BRIGHT_IN_FLAIR = 1.4  # of white matter. Healthy brain stays below it
@@ -43,14 +44,14 @@ class Mix(BaseModel):
 
     count: PositiveInt = 12
     size: Annotated[int, Field(ge=16)] = 112
-    pairs: NonNegativeFloat = 0.62
-    unpaired: NonNegativeFloat = 0.2
-    simulated: NonNegativeFloat = 0.18
+    pairs: NonNegativeFloat = 0.58
+    unpaired: NonNegativeFloat = 0.27
+    simulated: NonNegativeFloat = 0.15
     thick: Share = 0.42
     thickness_mm: tuple[float, float] = (2.0, 7.0)
     crossed: Share = 0.12
-    lesions: Share = 0.5
-    tumours: Share = 0.45
+    lesions: Share = 0.45
+    tumours: Share = 0.5
     lesion_weight: Annotated[float, Field(ge=1)] = 8
     stripped: Share = 0.25
     estimate_flair: bool = True
@@ -65,6 +66,7 @@ class Batch(NamedTuple):
         realism: (N, 1, 1, 1), how far its errors are those of real scans.
         is_own: likewise, true where the target's contrast is an input.
         is_returning: likewise, true at the end of a round trip.
+        is_made: likewise, true for the first leg's translation, which keeps what the start knew.
     """
 
     planes: Tensor
@@ -74,6 +76,7 @@ class Batch(NamedTuple):
     realism: Tensor
     is_own: Tensor
     is_returning: Tensor
+    is_made: Tensor
 
 
 class Examples:
@@ -126,12 +129,17 @@ class Examples:
         )
 
     def start_round_trips(self, first_leg: Callable[[Head], Head]) -> None:
-        self._first_leg = cache(first_leg)
+        def translated(head: Head) -> Head:
+            made = first_leg(head)
+            # A FLAIR that nobody has scanned is better left to the formula, which needs pairs.
+            return made.without_made("flair") if self.mix.estimate_flair else made
+
+        self._first_leg = cache(translated)
         self._patch.cache_clear()  # a resumed run has none of the earlier patches either
 
     def _head(self, rng: np.random.Generator) -> Head:
         head = self.heads[np.searchsorted(self._shares, rng.random() * self._shares[-1])]
-        if self._first_leg and len(head.scans) == 1 and (head.slicings or rng.random() < 0.6):
+        if self._first_leg and len(head.scans) == 1:
             return self._first_leg(head)
         return head
 
@@ -152,7 +160,9 @@ class Examples:
         inputs = _inputs(head, rng)
         # With every real scan among the inputs, one must be thick, or nothing is left to learn.
         must_thicken = str(rng.choice(head.real)) if {*inputs} >= {*head.real} else None
-        planes, targets = {}, {}
+        if head.returning and inputs == [*head.real] and rng.random() < 0.35:
+            must_thicken = None
+        planes, targets, is_real_input = {}, {}, {*inputs} <= {*head.real}
         for name in inputs:
             leads = name == inputs[0]
             can_thicken = name not in head.slicings
@@ -162,7 +172,7 @@ class Examples:
             if (thick or len(head.scans) == 1) and name not in head.returning:
                 targets[name] = scanned.truth
         for name in head.scans:
-            if name not in inputs and name not in head.returning:
+            if name not in inputs and (name not in head.returning or is_real_input):
                 targets[name] = patch.target(name)
 
         ill = (patch.water / 0.2).clamp_(0, 1) if disease else torch.zeros(mix.size, mix.size)
@@ -173,11 +183,21 @@ class Examples:
         rows = []
         for name, target in targets.items():
             is_real = {name, *inputs} <= {*head.real} and not isinstance(head, SimulatedHead)
-            is_returning = name not in inputs and bool(head.returning)
+            is_returning = bool(head.returning) and name in head.real and name not in inputs
             own = weight * (ESTIMATED_WEIGHT if name in head.estimated else 1)
-            realism = 1.0 if is_real else 0.0 if is_returning else 0.25
+            realism = 1.0 if is_real else 0.0 if head.returning else 0.25
             own = own * target.isfinite()
-            rows.append((name, target.nan_to_num(), own, realism, name in inputs, is_returning))
+            rows.append(
+                (
+                    name,
+                    target.nan_to_num(),
+                    own,
+                    realism,
+                    name in inputs,
+                    is_returning,
+                    name in head.returning,
+                )
+            )
         return planes, rows
 
     def _stacks(self, place: Place, rng: np.random.Generator) -> list[Stack]:
@@ -197,12 +217,14 @@ def _insistence(inputs: list[str], disease: Disease | None) -> float:
 
 def _inputs(head: Head, rng: np.random.Generator) -> list[str]:
     names = head.contrasts
-    if head.returning:  # mostly from the translations alone
+    if head.returning:
+        if rng.random() > (0.7 if head.slicings else ROUND_TRIP_SHARE):
+            return list(head.real)
         names = [*head.returning, *(head.real if not head.slicings and rng.random() < 0.3 else ())]
     count = 1 + rng.choice(len(INPUT_COUNTS), p=INPUT_COUNTS)
     if head.slicings:  # it cannot be its own target, so another must be left
         count = min(count, max(len(head.real) - 1, 1))
-    chances = np.array([0.3 if name == "flair" and name not in head.real else 1 for name in names])
+    chances = np.array([0.2 if name == "flair" and name not in head.real else 1 for name in names])
     return rng.choice(names, min(count, len(names)), False, chances / chances.sum()).tolist()
 
 

@@ -40,7 +40,7 @@ class Head:
         slicings: of those that were taken in thick slices.
         centres: (N, 3), a lattice in the head.
         estimated: contrasts that follow from the real ones by a formula, and so teach less.
-        returning: contrasts that a model made. They are inputs alone, the way back of a round trip.
+        returning: contrasts that a model made. A round trip returns from them.
     """
 
     scans: Mapping[str, np.ndarray]
@@ -110,13 +110,17 @@ class Head:
             given = {name: each.planes(which, self.spacing[2]) for name, each in inputs.items()}
             absent = torch.zeros_like(next(iter(given.values())))
             planes = torch.cat([given.get(name, absent) for name in network.sources], dim=1)
-            images.append(network(planes.to(device))[:, ::3].clamp_min(0).half().cpu())
+            images.append(network(planes.to(device))[:, ::3].clamp_min(0).cpu())
         made = {
-            name: np.where(reached, image.numpy(), np.float16(np.nan))
+            name: np.where(reached, image.numpy(), np.nan).astype(np.float16)
             for name, image in zip(network.targets, torch.cat(images).unbind(1), strict=True)
             if name not in self.scans
         }
         return replace(self, scans={**self.scans, **made}, returning=tuple(made))
+
+    def without_made(self, contrast: str) -> "Head":
+        scans = {n: scan for n, scan in self.scans.items() if n != contrast or n in self.real}
+        return replace(self, scans=scans, returning=tuple(n for n in self.returning if n in scans))
 
     def _slicings_of(self, name: str) -> tuple[Slicing, ...]:
         return (self.slicings[name],) if name in self.slicings else ()

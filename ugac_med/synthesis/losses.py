@@ -30,7 +30,7 @@ def losses(outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
         "absolute": (residual.abs() * direct).mean(),
         "squared": (residual.square() * direct).mean(),
         "similarity": SimilarityLoss()(image, target, batch.weight),
-        "sharpness": SharpnessLoss()(image, target, batch.weight),
+        "sharpness": SharpnessLoss()(image, target, batch.weight * ~batch.is_made),
         "cycle": _round_trip(residual, scale, shape, batch),
         "error": _likelihood(image, scale, shape, batch),
     }

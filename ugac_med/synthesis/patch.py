@@ -74,7 +74,7 @@ class Patch:
             block = block.where(block.isfinite(), block[len(steps) // 2]).nan_to_num_()
         sharp = self._sharp(block[len(steps) // 2, None])
 
-        sigma = rng.uniform(0.05, 0.22) if rng.random() < 0.05 else 0.06 * rng.random() ** 2
+        sigma = rng.uniform(0.05, 0.22) if rng.random() < 0.05 else 0.06 * rng.random() ** 3
         if self.blur or contrast not in self.head.real:  # these have no noise of their own
             sigma += rng.uniform(0.01, 0.06)
         sigma *= math.sqrt(stacks[0].step) if stacks else 1  # a thick slice averages it away
@@ -144,14 +144,14 @@ class Patch:
     def _look(self, contrast: str, images: Tensor) -> Tensor:
         """Another protocol's contrast, another scanner's fat, and another coil's shading."""
         rng = self.rng
-        if rng.random() < 0.6:
+        if rng.random() < 0.45:
             # Spin echo flattens a T1 far more than any protocol steepens it.
             gamma = math.exp(rng.uniform(-0.65 if contrast == "t1" else -0.3, 0.28))
             bright = (images - 1).clamp_min_(0)
             dark = images.clamp(1e-4, 1).log_().mul_(gamma).exp_()
             dark *= (images / 0.15).clamp_max_(1) ** max(1 - gamma, 0)  # air stays dark
             images = dark.add_(bright, alpha=math.exp(rng.uniform(-0.35, 0.35)))
-        field = rng.normal(0, 0.04) + 0.2 * rng.random() ** 2 * shading(rng, self.place.size)
+        field = rng.normal(0, 0.04) + 0.2 * rng.random() ** 3 * shading(rng, self.place.size)
         if self.head.brain and rng.random() < 0.35:
             outside = (-self.depth_mm[MIDDLE] / 2 - 0.5).clamp_(0, 1)
             excess = (images - 0.6).clamp_min_(0).mul_(outside)
