@@ -11,6 +11,7 @@ from ugac_med.data.alignment import RegistrationError, find_motion, onto
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError
 from ugac_med.findings import Finding, Kind
+from ugac_med.inference.verdict import first_reason
 from ugac_med.inferers.prediction import Prediction
 from ugac_med.inferers.runner import Runner, with_context
 from ugac_med.io.checks import check_resampled
@@ -94,7 +95,9 @@ def motion_of(moving: Volume, fixed: Volume, name: str, first: str) -> np.ndarra
     try:
         return find_motion(moving, fixed)
     except RegistrationError as error:
-        raise ScanError(f"Its {name} cannot be registered to its {first}: {error}.") from error
+        fault = first_reason((moving, fixed), (name, first))
+        cause = f". {fault}" if fault else f": {error}."
+        raise ScanError(f"Its {name} cannot be registered to its {first}{cause}") from error
 
 
 def on_cubes(volume: Volume, spacing: float) -> Grid:

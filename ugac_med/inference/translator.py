@@ -7,24 +7,23 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ugac_med.batch.medium import SCANS, Medium, Pictures
 from ugac_med.compute.hardware import Hardware
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError, UserError
-from ugac_med.findings import Finding, Kind
+from ugac_med.findings import Kind
 from ugac_med.inference.exam_inputs import OnWorkingGrid
 from ugac_med.inference.inputs import Inputs, OnSlicesOfFirst
-from ugac_med.inference.signals import Signals, measure
 from ugac_med.inference.translation import Translation
-from ugac_med.inference.trust import Judge
+from ugac_med.inference.verdict import Judge
 from ugac_med.inferers.epistemic import Epistemic
 from ugac_med.inferers.fusion import for_inference
 from ugac_med.inferers.prediction import Prediction
 from ugac_med.inferers.runner import Runner
 from ugac_med.inferers.slices import SliceInferer
-from ugac_med.inferers.tiles import TileInferer, middle_of
+from ugac_med.inferers.tiles import TileInferer
 from ugac_med.io.images import as_volume
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.store.calibration import Correction
@@ -65,7 +64,7 @@ class Translator:
         self._factor = correction.factor if correction else 1.0
         self.spacing = _checked_spacing(spacing, model)
         self.source_scale, self.target_scale = map(model.intensity, (self.source, self.target))
-        self.judge = Judge.of(model, stored, self._factor, self.medium.noun)
+        self.judge = Judge(model, stored, self._factor)
         usual: Callable = TileInferer() if model.for_pictures else SliceInferer()
         inferer = inferer or usual
         self._gather: Callable[..., Inputs] = (
@@ -80,7 +79,6 @@ class Translator:
             return Runner(for_inference(spare.eval(), hardware), inferer, hardware)
 
         self.network, self._there = network, runner(deepcopy(network))
-        self._back = runner(model.network(str(Direction.parse(stored).back)))
         self._epistemic = Epistemic(runner(deepcopy(network)), epistemic) if epistemic else None
 
     @classmethod
@@ -161,13 +159,12 @@ class Translator:
         prediction = inputs.predict(self._there)
         if not prediction.is_finite:
             raise ScanError("The model gave values that are not finite for it.")
-        verdict = self.judge(self.signals(inputs.voxels, inputs.affine, prediction))
         warnings = inputs.warnings + (() if self._model.uncertainty else (NO_UNCERTAINTY(),))
-        needs_review = verdict.review or any(Finding.of(w).severity == "review" for w in warnings)
+        verdict = self.judge(warnings, prediction)
         return Translation(
             self._maps(prediction, inputs),
-            warnings + verdict.reasons,
-            "review" if needs_review else "ok",
+            verdict.warnings,
+            verdict.trust,
             expected_error=verdict.expected_error,
             inputs=(volume, *others),
             settings={"direction": self.direction, **self.provenance},
@@ -175,21 +172,7 @@ class Translator:
 
     def prepare(self, *volumes: Volume) -> Inputs:
         self._check_count(len(volumes))
-        return self._gather(volumes)
-
-    def signals(
-        self, voxels: Tensor, affine: np.ndarray, made: Prediction | None = None
-    ) -> Signals:
-        """What the verdict rests on, for prepared inputs. `made` saves a pass."""
-        if self.for_pictures:
-            colours = middle_of(voxels)
-            made = self._there.predict(colours, affine)
-            returned = self._back.predict(made.image, affine).image
-            error = (returned - colours).abs().mean().item()
-            return {"round_trip": error, "sigma": made.sigma.mean().item()}
-        there = self._there.leg(float(np.linalg.norm(affine[:3, 2])), *voxels.split(1)[1:])
-        translated = made and torch.cat([made.image, made.scale, made.shape]).transpose(0, 1)
-        return measure(voxels, affine, there, self._back.leg(), translated)
+        return self._gather(list(map(self.judge.checked, volumes, self.sources)))
 
     def _maps(self, prediction: Prediction, inputs: Inputs) -> dict[str, Volume]:
         """On the grid of the outputs, in the target's own units."""

@@ -1,6 +1,5 @@
 """A generator with its inferer and its device: prepared voxels in, three kinds of map out."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -42,15 +41,6 @@ class Runner(nn.Module):
         planes = with_context(voxels, self.network, thickness_mm, which)
         axis = 2 + getattr(self.inferer, "spatial_dim", 0)  # along which MONAI's cuts slices
         return self.inferer(planes[None].movedim(2, axis), self).movedim(axis, 2)[0].cpu()
-
-    def leg(self, thickness_mm: float = math.inf, *others: Tensor) -> Callable[..., Tensor]:
-        """A function of the first input's (Z, Y, X) slices and `which`, to (Z, 3, Y, X)."""
-
-        def run(slices: Tensor, which: Tensor | None = None) -> Tensor:
-            voxels = torch.cat([slices[None], *others]) if others else slices[None]
-            return self.run(voxels, thickness_mm, which).transpose(0, 1)
-
-        return run
 
 
 def with_context(

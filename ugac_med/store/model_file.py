@@ -46,7 +46,7 @@ class Model:
         uncertainty: whether α and β were trained.
         simulated: whether it has seen simulated heads alone.
         training: the recipe, steps, seed, data fingerprint and versions.
-        seen: by direction, what the verdict holds a scan against. Empty until it is finished.
+        seen: by domain or direction, what the verdict holds a scan against. Empty until finished.
         lineage: the `sha256` and `training` of each model that it descends from, oldest first.
         licences: those that came with its data and its ancestors, as SPDX names.
         fingerprints: of the scans that it and its ancestors learnt from.

@@ -12,7 +12,7 @@ from ugac_med.export import onnx_file
 from ugac_med.export.card import write_card
 from ugac_med.export.configs import write_configs
 from ugac_med.export.tensors import Tensors
-from ugac_med.inference.reasons import SIMULATED, UNFINISHED
+from ugac_med.inference.verdict import SIMULATED, UNFINISHED
 from ugac_med.io.atomic import PARTIAL_SUFFIX
 from ugac_med.store import exported
 from ugac_med.store.calibration import Calibration
@@ -45,9 +45,9 @@ def export(
                 Path(staging, direction).rename(output_dir / direction)
                 print(printable(f"Wrote {output_dir / direction}"))
     if loaded.simulated:
-        logger.warning(SIMULATED)
+        logger.warning(SIMULATED())
     elif loaded.training.get("finished") is False:
-        logger.warning(UNFINISHED)
+        logger.warning(UNFINISHED())
     if not is_shipped:
         logger.info("Before you share a bundle, complete its LICENSE and docs/README.md.")
 
