@@ -123,7 +123,7 @@ def test_decisions_survive_a_reload_and_are_unsaved_until_saved(page, out):
     saved = records_in(page.download("#batch .save"))
     assert [(each["input"], each["decision"], each["note"]) for each in saved] == [
         *(("dim.nii", "rejected", f"'{NOTE}"), ("broken.nii", "rejected", "")),
-        *((MARKUP, "undecided", ""), ("s9.nii", "", ""), ("s10.nii", "", "")),
+        *((MARKUP, "undecided", ""), ("s10.nii", "", ""), ("s9.nii", "", "")),
     ]
     assert not asks_before_leaving(page)
 

@@ -123,7 +123,7 @@ def test_what_says_nothing_of_a_scan_is_no_reason(source, out):
     translate(source, out, dicom=True, pseudonymise=True)
     assert [row["reasons"] for row in table_in(out)] == ["", ""]
     unchecked = " ".join(row["unchecked"] for row in table_in(out))
-    assert all(kind.sentence in unchecked for kind in (NO_STUDY, NAMED_DICOM))
+    assert all(finding in unchecked for finding in (NO_STUDY, NAMED_DICOM))
 
 
 def test_under_neutral_names_the_report_holds_no_real_scan(source, out):

@@ -82,10 +82,9 @@ def test_several_inputs_the_real_scan_and_16_bits(browser, tmp_path):
     page.open("t1/a.nii")
     page.show_parameters()
     assert assert_true_of_files(page, files | outputs_of(tmp_path / "out", item)) > 0.7
-    page.press("g")
-    assert page.texts("#legend figcaption") == [
-        *("Input T1", "Input T2", "Real FLAIR", "Real FLAIR", "Scale α")
-    ]
+    page.press("s", "g")
+    page.wait(lambda: "scale" not in page.readout())
+    assert page.texts("#legend figcaption") == ["Input T1", "Input T2", *["Real FLAIR"] * 2]
     assert "Real FLAIR · not aligned" in page.texts(".panel figcaption")  # noise has no anatomy
 
 

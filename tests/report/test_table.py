@@ -8,7 +8,7 @@ from selenium.webdriver.support.select import Select
 from tests.report.page import records_in
 from tests.report.phantom import MARKUP
 
-LEAST_TRUSTED_FIRST = ["dim.nii", "broken.nii", MARKUP, "s9.nii", "s10.nii", "sub-01_T2w.nii"]
+LEAST_TRUSTED_FIRST = ["dim.nii", "broken.nii", MARKUP, "s10.nii", "s9.nii", "sub-01_T2w.nii"]
 
 
 def test_the_top_says_what_became_of_the_batch(page):
@@ -19,9 +19,9 @@ def test_the_top_says_what_became_of_the_batch(page):
     assert page["h1"].text == "Batch report: T1 to synthetic T2"
     assert page[".model"].text == "Model <i>doubter</i> · SHA-256 abababababab"
     assert page.texts("td.name") == LEAST_TRUSTED_FIRST
-    assert page.texts("td.error") == ["0.400", "", "0.133", "0.100", "0.0667", ""]
+    assert page.texts("td.error") == ["0.400", "", "0.133", "0.0667", "0.100", ""]
     assert page.texts("td.status") == [
-        *("review", "failed", "done, warning", "done", "done, warning", "skipped")
+        *("review", "failed", "done, warning", "done, warning", "done", "skipped")
     ]
     assert page.texts("td.reasons p")[0] == "It is too dim."
     assert page.texts(".alert") == []
@@ -81,7 +81,7 @@ def test_an_unknown_key_is_said_to_be_unknown(browser, out):
 def test_what_went_unchecked_leads_to_its_scans(page):
     [note] = page.texts("#notes p")
     assert note.startswith("Not checked: its contrast") and note.endswith("dim.nii (t2) and 3 more")
-    unchecked = ["dim.nii", MARKUP, "s9.nii", "s10.nii"]
+    unchecked = ["dim.nii", MARKUP, "s10.nii", "s9.nii"]
     page["#search"].send_keys("not checked")
     assert page.texts("td.name") == unchecked
     page["#search"].send_keys(Keys.BACKSPACE * 11)

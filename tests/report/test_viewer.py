@@ -206,7 +206,7 @@ def test_one_colour_means_one_sigma_in_every_scan(page):
     top = float(page["#sigma-bar span:last-child"].text.removeprefix("≥"))
     colours = colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
     page.open(MARKUP)
-    for name, sigma in [(MARKUP, 0.376), ("s9.nii", 0.501), ("s10.nii", 0.751)]:
+    for name, sigma in [(MARKUP, 0.376), ("s10.nii", 0.751), ("s9.nii", 0.501)]:
         page.wait_for_scan(name)
         pixels = page.pixels("axial", "uncertainty")
         off = np.abs(colours - pixels[len(pixels) // 2, pixels.shape[1] // 2]).sum(axis=1)
@@ -224,7 +224,7 @@ def test_the_address_holds_the_view(page, out, tmp_path):
     page.show_parameters()
     assert page.driver.title == "s10.nii · ugac-med batch report"
     address, seen = page.address(), view()
-    page.press("p")
+    page.press("n")
     page.wait_for_scan("s9.nii")
     page.driver.back()
     page.wait_for_scan("s10.nii")
@@ -250,7 +250,7 @@ def test_a_name_stays_text_and_lost_files_are_named(browser, out, tmp_path):
     (copy / f"report_files/scans/{key}.js").unlink()
     page["#next"].click()
     page.wait(lambda: f"report_files/scans/{key}.js is missing" in page["#message"].text)
-    assert (page["#title"].text, page.texts(".panel"), page.readout()) == ("s9.nii", [], {})
+    assert (page["#title"].text, page.texts(".panel"), page.readout()) == ("s10.nii", [], {})
 
 
 def test_each_scan_has_the_pictures_that_it_has(browser, tmp_path):

@@ -15,7 +15,7 @@ def is_installed():
 
 
 @contextmanager
-def start(downloads=None):
+def start():
     command = ["Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "1600x1200x24"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as screen:
         try:
@@ -25,7 +25,3 @@ def start(downloads=None):
                 yield browser
         finally:
             screen.terminate()
-
-
-def resize(browser, width, height):
-    browser.set_window_size(width, height)

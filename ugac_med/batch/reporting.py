@@ -21,7 +21,7 @@ from ugac_med.report import released
 from ugac_med.report.decisions import take_decisions
 from ugac_med.report.page import write_page
 from ugac_med.report.preview import OUTPUT_KINDS, make_preview, numbered, shown_kinds
-from ugac_med.report.rows import Cell, Exam, Row
+from ugac_med.report.rows import Cell, Exam, Row, contrasts_in
 from ugac_med.report.store import PREVIEW_FORMAT, Store, Stored, key_of
 from ugac_med.volume import Volume
 
@@ -83,10 +83,8 @@ class Reporter:
                 volumes |= {kind: scan.read() for kind, scan in inputs.items()}
                 self._save(item, sidecar, volumes, real, beside)
 
-    def write(self, manifest: Manifest | list[Item], complete: bool = True) -> Path:
+    def write(self, manifest: Manifest) -> Path:
         """Raises UserError if a user's file is in the way, and OSError."""
-        if isinstance(manifest, list):
-            manifest = Manifest(items=manifest, complete=complete, pseudonymised=False)
         self.claim()
         rows = list(map(self._row, manifest.items))
         shown = {row.preview.key for row in rows if row.preview}
@@ -127,8 +125,11 @@ class Reporter:
             if scan and self._may_show(kind):
                 with suppress(Exception):  # a broken one costs its own picture alone
                     volumes[kind] = scan.read()
+        sources, target = contrasts_in(sidecar.settings)
+        read = [numbered("source", n) for n, name in enumerate(sources, 1) if name == target]
         preview = make_preview(
             {kind: volume for kind, volume in volumes.items() if self._may_show(kind)},
+            truth="real" if "real" in volumes or not read else read[0],
             calibrated=bool(sidecar.settings.get("window")),
         )
         shown = None if self._pseudonymise else _fingerprint(real, beside)
@@ -169,7 +170,7 @@ class Reporter:
             status="review" if problems or item.trust == "review" else "done",
             id=f"{key_of(str(item.sidecar))}-{_stamp(sidecar)[:8] if sidecar else 'failed'}",
             reasons=(*problems, *row.reasons),
-            target=row.target or str(settings.get("direction", "")).partition("_to_")[2],
+            target=row.target or contrasts_in(settings)[1],
             expected_error=item.expected_error,
             files={**item.outputs, "sidecar": str(item.sidecar)},
             settings=settings,

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from ugac_med.report.preview import Layer, numbered, shown_kinds
-from ugac_med.report.rows import Row
+from ugac_med.report.rows import Row, contrasts_in
 
 
 def columns_of(row: Row, exam: Sequence[Row]) -> list[dict[str, Any]]:
     """For static/voxels.js. `exam` has the rows of the exam's synthetic scans."""
     if not row.preview:
         return []
-    sources, _, target = row.direction.upper().partition("_TO_")
+    sources, target = contrasts_in(row.settings)[0], row.target.upper()
     labels = {
-        **{numbered("source", n): f"Input {name}" for n, name in enumerate(sources.split("+"), 1)},
+        **{numbered("source", n): f"Input {c.upper()}" for n, c in enumerate(sources, 1)},
         **{numbered("beside", n): f"Real {c.upper()}" for n, c in enumerate(row.preview.beside, 1)},
         "translation": f"Synthetic {target}",
         "real": f"Real {target}",
@@ -29,6 +29,8 @@ def columns_of(row: Row, exam: Sequence[Row]) -> list[dict[str, Any]]:
         kind: _column(kind, labels.get(kind, kind), row, kind, layer)
         for kind, layer in layers.items()
     }
+    for kind in (kind for kind, layer in layers.items() if layer.rescaled):
+        columns[kind]["sharesWindow"] = True
     siblings = [
         each
         for each in exam

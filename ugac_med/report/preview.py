@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,14 @@ class Layer:
         mean: in the head.
         motion: (4, 4), from the outputs' world to its own. None if it could not be aligned.
         exact: False for a mere picture, which gives no numbers.
+        rescaled: whether it is a real scan in the translation's units.
     """
 
     window: tuple[float, float]
     mean: float
     motion: list[list[float]] | None
     exact: bool = True
+    rescaled: bool = False
 
     def tile_range(self, kind: str) -> tuple[float, float]:
         """What the bytes 0 and 255 of its thumbnail stand for."""
@@ -69,8 +71,13 @@ def shown_kinds(kinds: Iterable[str]) -> list[str]:
     return [kind for family in FAMILIES for kind in kinds if re.fullmatch(rf"{family}\d*", kind)]
 
 
-def make_preview(volumes: Mapping[str, Volume], *, calibrated: bool = False) -> Preview:
-    """The view has the outputs' grid. Each real scan keeps its own, and is registered."""
+def make_preview(
+    volumes: Mapping[str, Volume], *, truth: str = "real", calibrated: bool = False
+) -> Preview:
+    """The view has the outputs' grid. Each real scan keeps its own, and is registered.
+
+    `truth` is the kind that would be a real scan of the target. It may be an input.
+    """
     volumes = {kind: volumes[kind] for kind in shown_kinds(volumes)}
     motions: dict[str, np.ndarray | None] = {
         kind: np.eye(4)
@@ -78,10 +85,12 @@ def make_preview(volumes: Mapping[str, Volume], *, calibrated: bool = False) -> 
         else comparison.motion_between(volume, volumes["source"])
         for kind, volume in volumes.items()
     }
-    if (motion := motions.get("real")) is not None and "translation" in volumes:
+    rescaled = None
+    if (motion := motions.get(truth)) is not None and "translation" in volumes:
         made = volumes["translation"], volumes.get("uncertainty")
-        volumes |= comparison.compared(volumes["real"], motion, *made, calibrated=calibrated)
-        motions["error"] = np.eye(4)
+        rescaled, error = comparison.compared(volumes[truth], motion, *made, calibrated=calibrated)
+        volumes |= {truth: rescaled} | ({"error": error} if error else {})
+        motions["error"] = motion
 
     like = next(volumes[kind] for kind in (*OUTPUT_KINDS, "source") if kind in volumes)
     frame = grid.Frame.of(like)
@@ -90,6 +99,8 @@ def make_preview(volumes: Mapping[str, Volume], *, calibrated: bool = False) -> 
     if sigma := volumes.get("uncertainty"):
         region = measures.most_uncertain_region(grid.to_stack(sigma), head, frame.spacing)
     layers = {kind: _layer(kind, volume, head, motions[kind]) for kind, volume in volumes.items()}
+    if rescaled:
+        layers[truth] = replace(layers[truth], rescaled=True)
     tiles = [
         _tile(volumes[kind], centre, layers[kind].tile_range(kind), frame)
         if kind in volumes

@@ -1,6 +1,5 @@
 """The tables of a batch: what each row says, and in which order."""
 
-import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -105,12 +104,14 @@ class Exam(NamedTuple):
         return any(cell.state == "missing" for cell in self.cells.values())
 
 
-def least_trusted_first(rows: list[Row]) -> list[Row]:
-    def rank(row: Row) -> tuple[float, ...]:
-        error = row.expected_error or row.sigma or math.inf  # what cannot be shown has neither
-        return STATUSES.index(row.status), -error, -len(row.reasons)
+def contrasts_in(settings: Mapping[str, Any]) -> tuple[list[str], str]:
+    """The sources and the target of a sidecar's direction."""
+    sources, _, target = str(settings.get("direction", "")).partition("_to_")
+    return sources.split("+"), target
 
-    return sorted(rows, key=rank)
+
+def least_trusted_first(rows: list[Row]) -> list[Row]:
+    return sorted(rows, key=lambda row: (STATUSES.index(row.status), not row.is_warned, row.name))
 
 
 def rarest_reasons_first(rows: list[Row]) -> list[Row]:

@@ -7,6 +7,7 @@ const Stage = (() => {
     coronal: { across: 0, up: 2, through: 1 },
     sagittal: { across: 1, up: 2, through: 0 },
   };
+  const WITH_PARAMETERS = ["source", "translation", "uncertainty", "scale", "shape"];
   const MAX_ZOOM = 32;
   const element = byId("stage");
   const planes = all(".plane").map((section) => ({
@@ -35,7 +36,12 @@ const Stage = (() => {
   const inFile = (index, axis) => (scan.backwards[axis] ? scan.sides[axis] - 1 - index : index);
 
   const kinds = () => Object.keys(scan.layers);
-  const columns = () => (Address.get("alone") && has("translation") ? ["translation"] : kinds());
+  // α and β take the place of all real scans but the first, which would leave them no room.
+  function columns() {
+    if (Address.get("alone") && has("translation")) return ["translation"];
+    return kinds().filter((kind) => !(has("scale") || has("shape")) || WITH_PARAMETERS.includes(kind));
+  }
+
   const kindIn = (column) =>
     column === "translation" && has(Address.get("flip")) ? Address.get("flip") : column;
   const isOverlaid = (column) =>
@@ -57,9 +63,8 @@ const Stage = (() => {
     return snapped(index ? scan.file_axes.map((n, axis) => inFile(index[n], axis)) : scan.centre);
   }
 
-  // An aligned real scan is in the synthetic one's units, so the two have one window.
-  const windowOwner = (kind) =>
-    kind === "real" && scan.layers.real.isAligned && has("translation") ? "translation" : kind;
+  // An aligned real scan of the target is in the synthetic one's units, so the two have one window.
+  const windowOwner = (kind) => (scan.layers[kind].sharesWindow ? "translation" : kind);
   const usualWindow = (kind) => scan.layers[windowOwner(kind)].window;
   const windowName = (kind) => `window-${windowOwner(kind)}`;
 

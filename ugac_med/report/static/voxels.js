@@ -22,6 +22,7 @@ const Voxels = (() => {
     constructor(column, packed, view) {
       const scale = DATA.scales[column.role];
       Object.assign(this, packed, column, { colours: scale?.colours ?? GREYS });
+      [this.width, this.height, this.depth] = packed.sides;
       const toWorld = column.motion ? product(column.motion, view.to_world) : view.to_world;
       this.toIndex = product(packed.to_index, toWorld);
       this.isOnGrid = this.toIndex.flat().every((each) => Math.abs(each - Math.round(each)) < 1e-4);
@@ -34,8 +35,10 @@ const Voxels = (() => {
 
     // Of the voxel nearest to a place among its own. The code 0 is for no value.
     codeAt(x, y, z) {
-      const [width, height, depth] = this.sides;
-      const [i, j, k] = [Math.round(x), Math.round(y), Math.round(z)];
+      const { width, height, depth } = this;
+      const i = Math.round(x);
+      const j = Math.round(y);
+      const k = Math.round(z);
       const isInside = i >= 0 && j >= 0 && k >= 0 && i < width && j < height && k < depth;
       return isInside ? this.codes[i + width * (j + height * k)] : 0;
     }
@@ -44,17 +47,20 @@ const Voxels = (() => {
       return this.labels?.[this.codeAt(...moved(this.toIndex, point))];
     }
 
-    // Between the eight voxels around a place.
+    // Between those of the eight voxels around a place that have a value.
     blend(levelOf, x, y, z) {
-      const [width, height, depth] = this.sides;
-      const [u, v, w] = [clamp(x, 0, width - 1), clamp(y, 0, height - 1), clamp(z, 0, depth - 1)];
       let level = 0;
+      let shares = 0;
       for (let corner = 0; corner < 8; corner++) {
-        const [i, j, k] = [(u | 0) + (corner & 1), (v | 0) + ((corner >> 1) & 1), (w | 0) + (corner >> 2)];
-        const share = (1 - Math.abs(u - i)) * (1 - Math.abs(v - j)) * (1 - Math.abs(w - k));
-        if (share) level += share * levelOf[this.codes[i + width * (j + height * k)]];
+        const i = Math.floor(x) + (corner & 1);
+        const j = Math.floor(y) + ((corner >> 1) & 1);
+        const k = Math.floor(z) + (corner >> 2);
+        const code = this.codeAt(i, j, k);
+        const share = code && (1 - Math.abs(x - i)) * (1 - Math.abs(y - j)) * (1 - Math.abs(z - k));
+        level += share * levelOf[code];
+        shares += share;
       }
-      return level;
+      return level / shares;
     }
 
     // A slice of the view as levels from 0 to 255, top row first.
