@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
@@ -14,6 +15,7 @@ from ugac_med.batch.completing import Completion
 from ugac_med.batch.request import Options
 from ugac_med.batch.run import complete_batch
 from ugac_med.direction import Direction
+from ugac_med.volume import Volume
 
 CONTRASTS = ("t1", "t2", "flair")
 NEW = {"t1": "-t1n", "t1c": "-t1c", "t2": "-t2w", "flair": "-t2f", "seg": "-seg"}
@@ -176,10 +178,28 @@ def test_with_a_spacing_a_thick_scan_is_missing_and_is_read(source, out):
     ]
 
 
-def test_a_users_own_contrast(source, out):
+@pytest.mark.parametrize("spelling", ["t1c", "t1ce"])
+def test_a_users_own_contrast(spelling, source, out):
     save_case(source / "A", without=["t1c"])
-    complete(source, out, wanted=(every := (*CONTRASTS, "t1c")), known=every)
+    complete(source, out, wanted=(every := (*CONTRASTS, spelling)), known=every)
     assert [item["outputs"]["translation"] for item in made(out)] == ["A/A-t1c.nii.gz"]
+    assert "missing" not in states(out)["A"].values()
+
+
+def test_outputs_on_a_grid_of_their_own_keep_it_and_the_brains_outline(source, out):
+    class Finer(StandIn):
+        def translate_volume(self, volume, *others):
+            fine = Volume(np.ones((16, 16, 61), np.float32), np.eye(4))
+            return SimpleNamespace(
+                volumes={"translation": fine}, warnings=(), trust="ok", expected_error=None
+            )
+
+    save_brain(source / "anna/t2.nii.gz", spacing=(1, 1, 4))
+    completion = Completion(["t2"], 1, CONTRASTS, lambda _, target: Direction(("t2",), target))
+    assert complete_batch(source, out, completion, lambda _: Finer(), Options()).report.exists()
+    image = nib.load(out / "anna/anna_t2.nii.gz")
+    assert image.header.get_zooms() == (1, 1, 1)
+    np.testing.assert_array_equal(image.get_fdata()[..., ::4], BRAIN)
 
 
 def test_bids_gives_a_derivative(source, out):

@@ -11,7 +11,7 @@ from bids import BIDSLayout
 
 from tests.batch.stand_in import KINDS, StandIn, files_under, translate, translation
 from tests.dicom_builders import PATIENT, pixels, save, save_nifti, series
-from ugac_med.errors import ScanError, UserError
+from ugac_med.errors import OUT_OF_MEMORY, ScanError, UserError
 
 
 def files_holding(text, folder):
@@ -197,7 +197,8 @@ def test_pseudonyms_leave_real_names_in_the_key_alone(source, out, capsys):
     ("error", "reason"),
     [
         (ScanError("It shows no head."), "It shows no head."),
-        (MemoryError(), "There is not enough memory for it."),
+        (MemoryError(), OUT_OF_MEMORY),
+        (RuntimeError("CUDA out of memory."), OUT_OF_MEMORY),
         (RuntimeError("boom"), "It caused an unexpected RuntimeError: boom."),
     ],
 )

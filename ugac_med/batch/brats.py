@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from ugac_med.batch.folder import SET_ASIDE, set_aside_folder
+from ugac_med.exams.terms import usual_spelling
 from ugac_med.io.atomic import atomic_path
 
 MAPS_FOLDER = "maps"  # in a case's folder, a loader could take a map for a contrast
@@ -41,7 +42,8 @@ class Case:
         return None
 
     def stem(self, contrast: str) -> str:
-        return self.folder.name + self.endings.get(contrast, self.endings["t1"][0] + contrast)
+        own = self.endings["t1"][0] + contrast
+        return self.folder.name + self.endings.get(usual_spelling(contrast), own)
 
     def copy_real_files(self, output_dir: Path) -> tuple[str, ...]:
         """Gives findings. Copies, since work on a linked file would change the original."""

@@ -12,6 +12,7 @@ from ugac_med.batch.brats import Case
 from ugac_med.batch.orders import Order, Plan, Row
 from ugac_med.direction import Direction
 from ugac_med.exams import Entry, Exam, Index
+from ugac_med.exams.terms import usual_spelling
 from ugac_med.findings import Finding, Kind
 from ugac_med.io.scan import Scan, Unusable
 
@@ -53,7 +54,7 @@ class Completion:
             plan.orders.extend(replace(order, named=True, case=case, **whose) for order in orders)
 
             shown = list(self.wanted)
-            if ENHANCED not in self.known and (case or some_enhanced):
+            if ENHANCED not in map(usual_spelling, self.known) and (case or some_enhanced):
                 shown.append(ENHANCED)
                 missing |= {} if exam.scans(ENHANCED) else {ENHANCED: NO_ENHANCEMENT}
             plan.rows.append(_row(exam, shown, missing, orders))

@@ -10,7 +10,7 @@ from posixpath import normpath
 from ugac_med.batch.manifest import Cell, ExamRecord, Item, Manifest
 from ugac_med.batch.orders import Order
 from ugac_med.batch.sidecar import Sidecar
-from ugac_med.errors import ScanError, UserError
+from ugac_med.errors import OUT_OF_MEMORY, ScanError, UserError, is_out_of_memory
 from ugac_med.findings import Kind
 from ugac_med.io.dicom.scan import DicomScan
 from ugac_med.io.scan import Acquisition, Scan, Unusable
@@ -101,15 +101,14 @@ class Ledger:
             self.refuse(position, Unusable.because(error, self.root, "", Acquisition()))
         except UserError:
             raise
-        except MemoryError:
-            self.fail(position, "There is not enough memory for it.")
         except OSError as error:
             self.disk_is_full |= error.errno in (errno.ENOSPC, errno.EDQUOT)
             unwritten = f"Its outputs cannot be written: {error.strerror or type(error).__name__}."
             self.fail(position, DISK_FULL if self.disk_is_full else unwritten)
         except Exception as error:
             detail = "" if self.pseudonymise else f": {error}"  # it may quote a path
-            self.fail(position, f"It caused an unexpected {type(error).__name__}{detail}.")
+            unexpected = f"It caused an unexpected {type(error).__name__}{detail}."
+            self.fail(position, OUT_OF_MEMORY if is_out_of_memory(error) else unexpected)
 
     def absorb(self, other: "Ledger") -> None:
         self.items |= other.items

@@ -11,8 +11,9 @@ import numpy as np
 from nibabel.filebasedimages import ImageFileError
 
 from ugac_med.batch.request import Options
-from ugac_med.batch.selection import Candidate, check_input, input_root, select_scans
+from ugac_med.batch.selection import Candidate, check_input, select_scans
 from ugac_med.errors import UserError
+from ugac_med.exams.index import input_root
 from ugac_med.io import nifti_scan
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.nifti import READ_ERRORS, affine_in_millimetres, write_nifti
@@ -74,7 +75,7 @@ class Pictures(Medium):
     bits: int
     grey: bool
     noun = "picture"
-    refused_options = ("participant_label", "only_missing", "int16")
+    refused_options = ("participant_label", "only_missing", "int16", "spacing", "table")
 
     def check_input(self, input_path: Path) -> None:
         files = (entry for entry in walk(input_path) if isinstance(entry, Path))

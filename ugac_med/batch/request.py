@@ -25,6 +25,7 @@ class CommonOptions(BaseModel):
 
     participant_label: tuple[str, ...] | None = None
     table: Path | None = None
+    spacing: float | None = None
     maps: tuple[str, ...] | None = None
     int16: bool = False
     dicom: bool = False

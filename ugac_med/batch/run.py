@@ -17,12 +17,13 @@ from ugac_med.batch.names import Layout, assign_pseudonyms
 from ugac_med.batch.orders import Order, Plan, Row
 from ugac_med.batch.reporting import Reporter, explain, remove_report
 from ugac_med.batch.request import Alone, BatchModel, Options, Team
-from ugac_med.batch.selection import Candidate, check_input, input_root
+from ugac_med.batch.selection import Candidate, check_input
 from ugac_med.batch.summary import Summary
 from ugac_med.batch.tasks import ModelFor, Task, Worker, hash_inputs, plan_tasks
 from ugac_med.errors import UserError, writing_to
 from ugac_med.exams import find_exams
 from ugac_med.exams.contrast import modality_of
+from ugac_med.exams.index import input_root
 from ugac_med.io import bids, derivative
 from ugac_med.io.pictures.search import is_picture
 from ugac_med.io.scan import Scan, Unusable

@@ -59,7 +59,11 @@ def select_scans(
     input_path: Path, sources: Sequence[str], target: str, options: Options
 ) -> list[Candidate]:
     return select_among(
-        index_for(input_path, [*sources, target], options), sources, target, options
+        index_for(input_path, [*sources, target], options),
+        sources,
+        target,
+        options,
+        options.spacing,
     )
 
 

@@ -131,7 +131,7 @@ class Summary:
         done = self.counts["done"]
         return [
             f"note: {len(names)} of {max(done, len(names))}: {text}"
-            for text, names in grouped(notes)
+            for text, names in reversed(grouped(notes))
         ]
 
 
