@@ -230,7 +230,7 @@ def test_a_bundle_of_two_inputs_translates_like_the_model(tmp_path):
     pairs, direction = write_heads(tmp_path / "pairs", t1=(0,), t2=(0,)), "t1+t2_to_flair"
     assert ugac_med("export", "shipped", tmp_path) == 0
     verify(bundle := tmp_path / direction)
-    assert "registered to the t1" in (bundle / "docs" / "README.md").read_text()
+    assert "t2, slice +2.2 mm" in (bundle / "docs" / "README.md").read_text()
     assert ugac_med("translate", pairs, tmp_path / "out", "--no-report", model=bundle) == 0
     item = {name: pairs / name / "person0.nii" for name in ("t1", "t2")}
     made = Translated(("t1", "t2"), direction=direction)(item)["pred"][0]

@@ -34,7 +34,7 @@ def logging_left_alone():
 def scan(heads, tmp_path_factory):
     path = tmp_path_factory.mktemp("scan") / "a.nii"
     image = nib.load(heads / "t1" / "person0.nii").slicer[:, :, 10:16]
-    nib.save(nib.Nifti1Image(image.get_fdata(dtype="f4"), np.diag([0.9375, 0.9375, 2, 1])), path)
+    nib.save(nib.Nifti1Image(image.get_fdata(dtype="f4"), np.diag([0.9375, 0.9375, 1.4, 1])), path)
     return path
 
 
@@ -100,11 +100,13 @@ def test_an_application_runs_the_evaluator(workflow, scan, expected, tmp_path):
     np.testing.assert_array_equal(seen[0]["pred"][0], expected)
 
 
-def test_an_application_puts_the_parts_together_itself(workflow, scan, expected):
-    driven = workflow(dataset_dir=str(scan.parent))
+def test_an_application_puts_the_parts_together_itself(workflow, scan):
+    driven = workflow(dataset_dir=str(scan.parent), **{"inferer::air_level": 0})
     (item,) = driven.dataset
     (outputs,) = driven.inferer(item["image"][None], driven.network_def)
-    np.testing.assert_allclose(outputs[0].permute(2, 1, 0).clamp_min(0), expected, atol=1e-4)
+    whole = Translator.load(precision="float32", inferer=driven.inferer).translate(scan)
+    made = outputs[0].permute(2, 1, 0).clamp_min(0)
+    np.testing.assert_allclose(made, whole.translation.dataobj, atol=1e-4)
 
 
 def test_an_application_brings_its_own_dataset(workflow, scan, expected):
@@ -121,7 +123,7 @@ def test_the_network_def_is_the_network_that_runs(workflow, scan, expected, tmp_
     workflow(**places).run()
     driven = workflow(**places)
     with torch.no_grad():
-        driven.network_def.image_head[0].bias += 1
+        driven.network_def.head[0].bias[:4] += 1  # those of the image
     driven.run()  # nor does the earlier result count as done
     assert np.median(written(tmp_path) - expected) == pytest.approx(1, abs=0.02)
     with pytest.raises(SystemExit) as stop:
@@ -139,7 +141,7 @@ def test_torchscript_needs_no_tracing(exported, tmp_path):
         str(configs / "inference.json"),
     )
     loaded = monai.bundle.load(exported.name, bundle_dir=exported.parent, device="cpu").eval()
-    for size in ((1, 3, 64, 64), (2, 3, 37, 50)):
+    for size in ((1, 8, 64, 64), (2, 8, 37, 50)):
         slices = torch.rand(size)
         torch.testing.assert_close(torch.jit.load(file)(slices), loaded(slices))
 
