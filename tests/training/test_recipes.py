@@ -16,7 +16,7 @@ from ugac_med import Translator
 from ugac_med.data.cohort import load_cohort
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.examples import PatchExamples
+from ugac_med.engines.cycle_examples import CycleExamples
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 
@@ -138,7 +138,7 @@ def test_a_long_budget_does_not_lengthen_the_opening():
 def test_the_steps_alone_spend_the_minutes_and_a_resume_goes_on_spending(
     train, tmp_path, monkeypatch
 ):
-    draw, drawn, now = PatchExamples.draw, [], [0.0]
+    draw, drawn, now = CycleExamples.draw, [], [0.0]
 
     def taking_a_minute(self):
         drawn.append(None)
@@ -153,7 +153,7 @@ def test_the_steps_alone_spend_the_minutes_and_a_resume_goes_on_spending(
 
     clock = SimpleNamespace(monotonic=lambda: now[0], perf_counter=lambda: now[0])
     monkeypatch.setattr("ugac_med.engines.loop.time", clock)
-    monkeypatch.setattr(PatchExamples, "draw", taking_a_minute)
+    monkeypatch.setattr(CycleExamples, "draw", taking_a_minute)
     monkeypatch.setattr("ugac_med.engines.trainer.load_cohort", taking_an_hour)
     assert train(recipe="ugac", max_minutes=5) == 130
     assert train(recipe="ugac", max_minutes=5) == 0

@@ -15,24 +15,37 @@ from pydantic import BaseModel
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.dataset import TrainingData
 from ugac_med.engines.folder import checkpoint_to_resume
-from ugac_med.engines.settings import TrainSettings
+from ugac_med.engines.settings import EXAMS, TrainSettings
 from ugac_med.errors import UserError
-from ugac_med.losses.weighted import OF_TARGET
+from ugac_med.losses.weighted import OF_ROUND_TRIP, OF_TARGET
 from ugac_med.simulation.tissues import CONTRASTS
 from ugac_med.store.exported import sha256_of
-from ugac_med.store.model_file import Model
+from ugac_med.store.model_file import SHIPPED_FILES, SHIPPED_NAME, Model
 from ugac_med.validation import flatten
 
 logger = logging.getLogger(__name__)
 
 SIMULATED_SHARE = 0.5
+# The ids that the recipe `exams` has no use for.
+OF_CYCLE = (
+    *("generator", "discriminator", "preprocessing", "augmentation", "targets", "most_inputs"),
+    *(f"patches::{name}" for name in ("zoom_share", "zoom_range", "gain", "emphasis")),
+    *("lesions", "registration"),
+)
 DEEPEST_RECORD = 6
 
 
 def with_defaults(data: TrainingData) -> TrainingData:
     """With a recipe, a budget and a share of simulated heads, wherever the user named none."""
-    settings, earlier = data.settings, checkpoint_to_resume(data.folder)
-    settings = settings.model_copy(update={"recipe": settings.recipe or _recipe(data)})
+    earlier = checkpoint_to_resume(data.folder)
+    begun = earlier.settings if earlier else {}
+    for name, file in SHIPPED_FILES.items() if str(data.settings.model) == SHIPPED_NAME else ():
+        if "model" in begun and begun["model"] == sha256_of(file):  # the name has moved on since
+            data = TrainingData(
+                data.settings.model_copy(update={"model": Path(name)}), data.sources
+            )
+    recipe = data.settings.recipe or _recipe(data, begun.get("recipe"))
+    settings = data.settings.model_copy(update={"recipe": recipe})
     if not (settings.max_steps or settings.max_minutes):
         kind = "simulated" if data.sources.simulated else "real"
         steps = {"max_steps": settings.default_steps[kind]}  # type: ignore[index]
@@ -45,6 +58,8 @@ def with_defaults(data: TrainingData) -> TrainingData:
         part = settings.targets.simulation.model_copy(update={"share": share})
         targets = settings.targets.model_copy(update={"simulation": part})
         settings = settings.model_copy(update={"targets": targets})
+    if recipe == EXAMS:
+        settings = _for_exams(settings, data.adapts_exams)
     if earlier and is_first_format:
         settings = _as_begun(settings, earlier)
     _check(settings, data)
@@ -55,10 +70,9 @@ def record_of(data: TrainingData, model: Model) -> dict[str, Any]:
     """All that decides the weights. Where things lie does not, and paths may name patients."""
     settings = data.settings
     names = ["recipe", "max_steps", "max_minutes", "seed", "averaging", "hold_out", "most_inputs"]
-    names += ["optimizer", "discriminator", "patches", "augmentation", "targets"]
-    names += [
-        name for name in ("registration", "simulation", "lesions") if name not in _unused(settings)
-    ]
+    names += ["optimizer", "discriminator", "patches", "augmentation", "targets", "exams"]
+    names += ["registration", "simulation", "lesions"]
+    names = [name for name in names if name not in _unused(settings)]
     record = {name: getattr(settings, name) for name in names} | {
         "recipes": {settings.recipe: settings.chosen},
         "losses": {term.name: term for term in settings.terms},
@@ -94,11 +108,31 @@ def _described(value: Any, depth: int) -> Any:
     return _described(type(value), depth) | _described(public, depth - 1)
 
 
-def _recipe(data: TrainingData) -> str:
+def _recipe(data: TrainingData, earlier: str | None) -> str:
     settings = data.settings
-    if settings.pairs_dir and not (settings.dataset_dir or settings.data_spec):
-        return "paired"
-    return "adapt" if data.start else "anchored"
+    if data.adapts_exams:
+        return EXAMS
+    if settings.dataset_dir or settings.data_spec or not settings.pairs_dir:
+        return "adapt" if data.start else "anchored"
+    tunes_paired = settings.changes(*OF_CYCLE, "patches", "losses", "recipes::paired")
+    is_paired = tunes_paired or any(
+        name.split("::")[0].endswith("_loss") for name in settings.changed
+    )
+    return "paired" if data.start or is_paired or earlier == "paired" else EXAMS
+
+
+def _for_exams(settings: TrainSettings, is_adapting: bool) -> TrainSettings:
+    """Adapting is gentler, takes round trips at once, and learns from the site's scans alone."""
+    sizes = [name for name in ("count", "size") if settings.changes(f"patches::{name}")]
+    mix, recipe = {name: getattr(settings.patches, name) for name in sizes}, {}
+    if is_adapting:
+        mix["estimate_flair"] = False
+        mix |= {} if settings.changes("label_maps", "exams::simulated") else {"simulated": 0}
+        recipe["learning_rate"] = settings.chosen.learning_rate * settings.exams.adapting_rate
+        recipe |= {} if settings.changes("recipes::exams::cycle_from") else {"cycle_from": 0}
+    recipes = settings.recipes | {EXAMS: settings.chosen.model_copy(update=recipe)}
+    exams = settings.exams.model_copy(update=mix)
+    return settings.model_copy(update={"recipes": recipes, "exams": exams})
 
 
 def _can_be_simulated(data: TrainingData) -> bool:
@@ -135,11 +169,14 @@ def _as_begun(settings: TrainSettings, earlier: Checkpoint) -> TrainSettings:
 
 def _unused(settings: TrainSettings) -> list[str]:
     """The ids that the recipe has no use for."""
-    counted = {term.name for term in settings.terms}
+    for_exams = settings.recipe == EXAMS
+    counted = set() if for_exams else {term.name for term in settings.terms}
     used = {
+        "exams": for_exams,
         "registration": settings.chosen.registrations,
-        "simulation": settings.simulated,
+        "simulation": settings.exams.simulated if for_exams else settings.simulated,
         "lesions": settings.chosen.lesion_weight,
+        **dict.fromkeys(OF_CYCLE if for_exams else (), False),
         **{f"{term.name}_loss": term.name in counted for term in settings.losses},
         **{f"recipes::{name}": name == settings.recipe for name in settings.recipes},
     }
@@ -150,6 +187,11 @@ def _check(settings: TrainSettings, data: TrainingData) -> None:
     recipe, name = settings.chosen, settings.recipe
     for key in settings.changes("generator", "preprocessing") if data.start else ():
         raise UserError(f"With --model, the {key} is the model's own. Leave out that setting.")
+    if data.adapts_exams and name != EXAMS:
+        raise UserError(
+            f"The model has one generator for all directions, which the recipe {name} cannot "
+            "train. Leave out --recipe, or start from --model shipped-2."
+        )
     for key in settings.changes(*_unused(settings)):
         logger.warning("The recipe %s has no use for the changes to %s.", name, key)
     if not settings.terms:
@@ -159,13 +201,17 @@ def _check(settings: TrainSettings, data: TrainingData) -> None:
     if (recipe.colour_start or recipe.painting) and not data.sources.pictures:
         raise UserError("Scans have no colours to match. Leave colour_start and painting at 0.")
 
-    has_pairs = bool(data.sources.paired or settings.simulated)
+    has_pairs = bool(data.sources.paired or settings.simulated or name == EXAMS)
     if has_pairs and not any("target" in term.inputs for term in settings.terms):
         raise UserError(f"The recipe {name} uses no targets. Use anchored for those.")
     lacking = {} if recipe.uncertainty else {"errors": "it has no uncertainty"}
     if not (has_pairs or recipe.registrations):
         lacking |= dict.fromkeys(OF_TARGET, "targets take registrations, pairs or a simulation")
-    for term in (term for term in settings.terms if term.name != "painting"):
+    terms = [term for term in settings.terms if term.name != "painting"]
+    if name == EXAMS:  # its own losses lie in synthesis/losses.py
+        terms = [term for term in settings.losses if term.weight]
+        lacking |= dict.fromkeys(OF_ROUND_TRIP, "it has no single source, and no discriminator")
+    for term in terms:
         for missing in (each for each in term.inputs if each in lacking):
             raise UserError(
                 f"The loss {term.name} reads {missing}, which the recipe {name} does not make "

@@ -15,7 +15,7 @@ from ugac_med.data.colour_matching import ColourMap, match_colours, neighbourhoo
 from ugac_med.data.label_colours import label_colours
 from ugac_med.data.patches import Patches
 from ugac_med.engines.cycle import CycleStep
-from ugac_med.engines.examples import PatchExamples
+from ugac_med.engines.cycle_examples import CycleExamples
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ BATCHES_TO_MATCH = 64
 LEARNING_RATE = 2e-3
 
 
-def start_from_colours(step: CycleStep, examples: PatchExamples, ranks: Ranks) -> dict[str, Tensor]:
+def start_from_colours(step: CycleStep, examples: CycleExamples, ranks: Ranks) -> dict[str, Tensor]:
     """Gives the colours of the labels to paint, by domain. All ranks end like the first."""
     networks = nn.ModuleList([step.generators, step.discriminators])
     recipe, labels = step.recipe, {}
@@ -59,7 +59,7 @@ def _labels_among(batches: Sequence[Sequence[Patches]]) -> dict[str, Tensor]:
 
 
 def _imitate(
-    maps: Sequence[ColourMap], networks: nn.Module, step: CycleStep, examples: PatchExamples
+    maps: Sequence[ColourMap], networks: nn.Module, step: CycleStep, examples: CycleExamples
 ) -> None:
     steps = step.recipe.colour_start
     optimizer = torch.optim.Adam(networks.parameters(), LEARNING_RATE, betas=(0.5, 0.99))

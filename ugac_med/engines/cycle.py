@@ -12,13 +12,14 @@ from ugac_med.compute.ranks import Ranks
 from ugac_med.data.patches import Patches
 from ugac_med.direction import Direction
 from ugac_med.engines.augmenter import Augmenter
-from ugac_med.engines.settings import TrainSettings
-from ugac_med.engines.step import Step, descend
+from ugac_med.engines.dataset import TrainingData
+from ugac_med.engines.start import first_generators
+from ugac_med.engines.step import Step
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.losses.terms import least_squares
 from ugac_med.networks.generators import Generators
 from ugac_med.store.blueprint import build
-from ugac_med.store.model_file import Weights
+from ugac_med.store.model_file import Model, Weights
 
 
 class Trip(NamedTuple):
@@ -35,16 +36,10 @@ class CycleStep(Step):
     generators: Generators
     averaged: Generators
 
-    def __init__(
-        self,
-        generators: Generators,
-        domains: Sequence[str],
-        settings: TrainSettings,
-        hardware: Hardware,
-        ranks: Ranks,
-    ) -> None:
+    def __init__(self, model: Model, data: TrainingData, hardware: Hardware, ranks: Ranks) -> None:
+        generators, settings, domains = first_generators(model, data), data.settings, data.domains
         super().__init__(generators, settings, hardware)
-        self.domains, self.terms = list(domains), settings.terms
+        self.domains, self.terms = domains, settings.terms
         self.needed = {name for term in self.terms for name in term.inputs}
         self.augment = Augmenter(settings.augmentation)
         judges = (build(settings.discriminator, nn.Module) for _ in domains)
@@ -59,7 +54,8 @@ class CycleStep(Step):
     def learn(self, batch: Sequence[Patches], opened: bool) -> dict[str, Tensor]:
         self.discriminators.requires_grad_(False)
         total, trips = self._generator_pass(batch, opened)
-        self.update_generators(total)
+        total.backward()
+        self.update_generators()
 
         figures = {"loss": total.detach()}
         if judged := [trip for trip in trips if "scores" in trip.values]:
@@ -70,7 +66,9 @@ class CycleStep(Step):
                 [trip.values["translation"].detach() for trip in judged],
             )
             if losses.requires_grad:
-                descend(self.discriminator_optimizer, losses.sum())
+                losses.sum().backward()
+                self.discriminator_optimizer.step()
+                self.discriminator_optimizer.zero_grad()
             for patches, _, own in judged:
                 own["discriminator"] = losses[self.domains.index(patches.direction.target)]
         return figures | {name: value for trip in trips for name, value in _figures(trip).items()}

@@ -11,16 +11,23 @@ from ugac_med import shipped
 from ugac_med.data.picture_sources import find_picture_sources
 from ugac_med.data.sources import Source, Sources, find_sources, simulated_sources
 from ugac_med.data.spec import DataSpec, folder_spec, pattern_of, read_spec
-from ugac_med.engines.settings import TrainSettings
+from ugac_med.engines.settings import EXAMS, TrainSettings
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
-from ugac_med.store.blueprint import Blueprint, build_preprocessing
+from ugac_med.store.blueprint import Blueprint, build_preprocessing, record
 from ugac_med.store.trained import Trained
 from ugac_med.transforms.preprocessing import Preprocessing
 
 logger = logging.getLogger(__name__)
 
 USUAL_DOMAINS = ["t1", "t2"]
+# No choice: the recipe paints its lesions and simulates its heads in multiples of white matter.
+EXAM_STEPS: list[tuple[str, dict[str, Any]]] = [
+    ("ugac_med.transforms.grid.LoadVolume", {}),
+    ("ugac_med.transforms.grid.OwnPlane", {}),
+    ("ugac_med.transforms.denoise.Denoise", {}),
+    ("ugac_med.transforms.intensity.ScaleIntensity", {"method": "white_matter"}),
+]
 
 
 class TrainingData(Dataset):
@@ -77,10 +84,13 @@ class TrainingData(Dataset):
     @cached_property
     def blueprints(self) -> dict[str, list[Blueprint]]:
         """By domain, with the scaling that a data spec or the pictures set."""
-        known = self.start.model.preprocessing if self.start else {}
-        steps = next(iter(known.values()), self.settings.preprocessing)
+        for_exams = self.settings.recipe == EXAMS
+        usual = [record(*step) for step in EXAM_STEPS] if for_exams else self.settings.preprocessing
+        keeps = self.start and for_exams == self.start.model.reads_exams
+        known = self.start.model.preprocessing if self.start and keeps else {}
+        steps = next(iter(known.values()), usual)
         if known:  # a new domain takes the model's grid, but not another domain's window
-            (scaling,) = filter(_scales, self.settings.preprocessing)
+            (scaling,) = filter(_scales, usual)
             steps = [scaling if _scales(step) else step for step in steps]
         blueprints = dict(known)
         for domain in self.sources.training:
@@ -92,6 +102,10 @@ class TrainingData(Dataset):
             if blueprints.setdefault(domain, own) != own and not self.sources.pictures:
                 raise UserError(f"The model scales {domain} in another way. Leave out intensity.")
         return blueprints
+
+    @property
+    def adapts_exams(self) -> bool:
+        return bool(self.start and self.start.model.reads_exams)
 
     @property
     def folder(self) -> Path:

@@ -63,6 +63,10 @@ class RunFolder:
     def pairs(self) -> Cache:
         return Cache(self.path / CACHE / "pairs")
 
+    @property
+    def heads(self) -> Cache:
+        return Cache(self.path / CACHE / "heads")
+
     def has_whole_model(self) -> bool:
         try:
             return Model.load(self.path / FILE_NAME).training.get("finished", True)
@@ -81,8 +85,8 @@ class RunFolder:
                     f"{self.path} holds a model but no checkpoint. Choose another --output_dir."
                 )
             elif self.ranks.first:
-                remove(self.anchors.folder)
-                remove(self.pairs.folder)
+                for cache in (self.anchors, self.pairs, self.heads):
+                    remove(cache.folder)
         if checkpoint and not checkpoint.finished:
             logger.info("The run in %s is resuming from step %d.", self.path, checkpoint.step)
         return checkpoint or Checkpoint(self.settings, digests)

@@ -110,7 +110,8 @@ class Loop:
         if failures := {name: own for name, own in self.monitor.failures.items() if own}:
             training["warnings"] = failures
         if self.start.weights:
-            training["comparison"] = self.selection.verdict(self.scores, self.monitor.people)
+            people, caveat = self.monitor.people, self.monitor.caveat
+            training["comparison"] = self.selection.verdict(self.scores, people, caveat)
         model = replace(model, weights=model.weights | self.selection.weights, training=training)
         self.state.finished, self.state.anchors = True, {}
         self._save(replace(model, seen=self.start.seen | self.monitor.seen(model)))

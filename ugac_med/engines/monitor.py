@@ -1,71 +1,48 @@
 """What a training tells its user: losses, pictures, warnings and validation scores."""
 
 import logging
-import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ugac_med.data.cohort import Cohort
-from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
 from ugac_med.engines.folder import RunFolder
 from ugac_med.engines.ranges import signals_seen
-from ugac_med.engines.selection import Scores, lesion_kept
-from ugac_med.engines.snapshot import save_grid
+from ugac_med.engines.selection import Scores
+from ugac_med.engines.snapshot import STYLES, save_grid
 from ugac_med.engines.step import Step
-from ugac_med.engines.watch import WARNINGS, PictureProbe, Probe
-from ugac_med.errors import ScanError, UserError
-from ugac_med.evaluation.measure import scores
-from ugac_med.evaluation.pairs import Pair
-from ugac_med.inference.translator import Translator
-from ugac_med.inferers.runner import Runner
+from ugac_med.engines.watch import WARNINGS
 from ugac_med.losses.distribution import GeneralizedGaussian
-from ugac_med.networks.narrow import mend_narrow_outputs
-from ugac_med.store.blueprint import build_preprocessing
-from ugac_med.store.model_file import Model
-from ugac_med.targets.pairs import Pairs
+from ugac_med.store.model_file import EXAM, Model
 from ugac_med.tracking import Tracker
-from ugac_med.transforms.pictures import ScalePicture
 
 logger = logging.getLogger(__name__)
 
 
-class Monitor:
-    """`failures` holds, by direction, the keys of WARNINGS that the last review found."""
+class Monitor(ABC):
+    """It reviews the learnt `directions`, on the `people` who are held out.
+
+    Attributes:
+        failures: by direction, the keys of WARNINGS that the last review found.
+        caveat: what its scores cannot show.
+    """
 
     def __init__(
         self,
-        model: Model,
+        step: Step,
         directions: Sequence[Direction],
         cohort: Cohort,
-        pairs: Pairs,
-        step: Step,
         tracker: Tracker,
         folder: RunFolder,
     ) -> None:
-        self.directions, self.cohort, self.aligned, self.tracker = (
-            directions,
-            cohort,
-            pairs,
-            tracker,
-        )
-        self.settings, self.hardware, self.inferer = (
-            step.settings,
-            step.hardware,
-            step.settings.inferer,
-        )
-        self.folder, self.people = folder.path / "pictures", len(cohort.validation)
-        self.probes = {d: _probe(cohort, model, d) for d in directions if len(d.sources) == 1}
-        try:
-            self.pairs = {direction: _pairs(cohort, model, direction) for direction in directions}
-        except ScanError as error:
-            raise UserError(f"A validation pair cannot be used: {error}") from error
+        self.directions, self.cohort, self.tracker = directions, cohort, tracker
+        self.settings, self.hardware = step.settings, step.hardware
+        self.folder, self.people, self.caveat = folder.path / "pictures", len(cohort.validation), ""
         self.failures: dict[str, list[str]] = {}
         self._figures: dict[str, list[Tensor]] = defaultdict(list)
         self._steps, self._waiting, self._working = 0, 0.0, 0.0
@@ -89,95 +66,34 @@ class Monitor:
         self._figures.clear()
         self._steps, self._waiting, self._working = 0, 0.0, 0.0
 
+    @abstractmethod
     def picture(self, model: Model, step: int, *, judge: bool) -> None:
         """If `judge` is set, it also warns of failures."""
-        rows = {}
-        for direction, probe in self.probes.items():
-            outputs = probe.outputs(self._runner(model, direction))
-            rows[str(direction)] = _row(probe, outputs, model)
-            if judge:
-                self._warn(str(direction), probe.failures(outputs[:-2].flatten(0, 1).numpy()), step)
+
+    @abstractmethod
+    def score(self, model: Model, step: int) -> Scores:
+        """By the names of the model's weights."""
+
+    def seen(self, model: Model) -> dict[str, dict[str, float]]:
+        inferer = self.settings.inferer
+        return signals_seen(model, self.directions, self.cohort, None, inferer, self.hardware)
+
+    def show(self, rows: Mapping[str, Mapping[str, np.ndarray]], model: Model, step: int) -> None:
         path = self.folder / f"step_{step:07d}.png"
         save_grid(rows, f"step {step}" + (", simulated heads" if model.simulated else ""), path)
         if self.settings.track_pictures:  # they show a patient
             self.tracker.artifact(path, "pictures")
 
-    def seen(self, model: Model) -> dict[str, dict[str, float]]:
-        scans = self.cohort, self.aligned
-        return signals_seen(model, self.directions, *scans, self.inferer, self.hardware)
-
-    def score(self, model: Model, step: int) -> Scores:
-        """Of each learnt direction that has weights: on the held-out people, and on a lesion."""
-        found = {}
-        for direction in (each for each in self.directions if str(each) in model.weights):
-            means = self._validate(model, direction, step) if self.pairs[direction] else {}
-            if not model.for_pictures:
-                means |= lesion_kept(
-                    self._runner(model, direction),
-                    self._unseen(model, direction),
-                    direction,
-                    model.by_white_matter,
-                )
-            self.tracker.metrics({f"validation/{direction}/{k}": v for k, v in means.items()}, step)
-            found[str(direction)] = {
-                name: float(v) for name, v in means.items() if math.isfinite(v)
-            }
-        return found
-
-    def _validate(self, model: Model, direction: Direction, step: int) -> dict[str, float]:
-        translate = Translator(model, str(direction), self.hardware, self.inferer).translate_volume
-        rows = [scores(pair, translate(*scans).volumes) for pair, scans in self.pairs[direction]]
-        means = {name: fmean(row[name] for row in rows) for name in rows[0]}
-        shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
-        logger.info("%s at step %d: %s", direction, step, shown)
-        return means
-
-    def _unseen(self, model: Model, direction: Direction) -> Sample:
-        """A scan of the first source: a held-out person's, if there is one."""
-        domain = direction.sources[0]
-        for person in self.cohort.validation:
-            if domain in person:
-                preprocessing = build_preprocessing(model.preprocessing[domain])
-                return Sample.of_head("", preprocessing.prepare(person[domain]))
-        return self.cohort.samples(domain)[0]
-
-    def _runner(self, model: Model, direction: Direction) -> Runner:
-        network = mend_narrow_outputs(self.hardware.place(model.network(str(direction))))
-        return Runner(network, self.inferer, self.hardware)
-
-    def _warn(self, direction: str, failures: list[str], step: int) -> None:
-        self.failures[direction] = failures
+    def warn(self, directions: Sequence[str], failures: list[str], step: int) -> None:
+        self.failures |= dict.fromkeys(directions, failures)
+        name = directions[0] if len(directions) == 1 else EXAM
         for failure in failures:
-            logger.warning("%s at step %d: %s.", direction, step, WARNINGS[failure])
-            self.tracker.tag(f"warning/{direction}/{failure}", f"step {step}: {WARNINGS[failure]}")
-        flags = {f"watch/{direction}/{name}": float(name in failures) for name in WARNINGS}
-        self.tracker.metrics(flags, step)
+            logger.warning("%s at step %d: %s.", name, step, WARNINGS[failure])
+            self.tracker.tag(f"warning/{name}/{failure}", f"step {step}: {WARNINGS[failure]}")
+        self.tracker.metrics({f"watch/{name}/{k}": float(k in failures) for k in WARNINGS}, step)
 
 
-def _pairs(cohort: Cohort, model: Model, direction: Direction) -> list[tuple[Pair, list]]:
-    """Each with the scans to translate."""
-    sources, target = direction
-    window = model.intensity(target).window
-    return [
-        (Pair.of(person[sources[0]], person[target], target, window), [person[d] for d in sources])
-        for person in cohort.validation
-        if person.keys() >= {*sources, target}
-    ]
-
-
-def _probe(cohort: Cohort, model: Model, direction: Direction) -> Probe | PictureProbe:
-    domains = direction.sources[0], direction.target
-    (own, other), (source, target) = map(cohort.samples, domains), map(model.intensity, domains)
-    if isinstance(source, ScalePicture) and isinstance(target, ScalePicture):
-        return PictureProbe.of(own, other, source, target)
-    return Probe.of(*deepcopy((own[0], other[0])))  # which leaves no file of the cache mapped
-
-
-def _row(probe: Probe | PictureProbe, outputs: Tensor, model: Model) -> dict[str, np.ndarray]:
-    scale, shape = outputs[-2:, outputs.shape[1] // 2]
-    source, translation = probe.shown(outputs[:-2].flatten(0, 1).numpy())
-    row = {"input": source, "translation": translation}
-    if model.uncertainty:
-        sigma = GeneralizedGaussian(scale, shape).sigma
-        row |= {"scale α": scale.numpy(), "shape β": shape.numpy(), "uncertainty σ": sigma.numpy()}
-    return row
+def row_of(source: np.ndarray, translation: np.ndarray, *errors: Tensor) -> dict[str, np.ndarray]:
+    """Of the grid. `errors` are α and β, if the model has them."""
+    maps = [*errors, GeneralizedGaussian(*errors).sigma] if errors else []
+    return dict(zip(STYLES, [source, translation, *map(Tensor.numpy, maps)], strict=False))

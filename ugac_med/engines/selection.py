@@ -1,6 +1,7 @@
 """Did it help? A training's weights against those that it started from, and the best of them."""
 
 import logging
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,17 +14,17 @@ from ugac_med.inferers.runner import Runner, with_context
 from ugac_med.networks.generator import context_mm
 from ugac_med.simulation.painting import PaintedLesions
 from ugac_med.simulation.tissues import CONTRASTS
-from ugac_med.store.model_file import Model
+from ugac_med.store.model_file import EXAM, Model
 
 logger = logging.getLogger(__name__)
 
 PLANTED_SLICES = 12
-LEAST_LESION = 0.8  # of what the starting model keeps
+LEAST_GAIN = 0.1  # dB. On so few people, less is no sign of a gain
+LEAST_LESION = 0.95  # of what the starting model keeps
 NOTICEABLE_LESION = 0.05
 TOLD = {"psnr": "psnr", "ssim": "ssim", "cover90": "cover90", "lesion": "planted lesion kept"}
-WORSE = "%s: adapting made it worse (%s). %s"
 
-Scores = dict[str, dict[str, float]]  # by direction
+Scores = dict[str, dict[str, float]]  # by the name of a generator's weights
 
 
 @torch.no_grad()
@@ -55,10 +56,10 @@ def lesion_kept(
 
 
 class Selection:
-    """Keeps, in `state`, the starting scores and each direction's best weights so far.
+    """Keeps, in `state`, the starting scores and each generator's best weights so far.
 
-    The best has the highest psnr on the people held out, among those that keep a planted lesion.
-    With nobody held out, it is the latest.
+    The best has the highest psnr on the people held out, among those that show a gain and do no
+    harm. That may be the start, unless a contrast is added. With nobody held out, it is the latest.
     """
 
     def __init__(self, state: dict[str, Any]) -> None:
@@ -68,50 +69,66 @@ class Selection:
         """Step 0 is the model that the training started from."""
         start = self.state.setdefault("start", scores if step == 0 else {})
         best = self.state.setdefault("best", {})
-        for direction, own in scores.items():
-            record = {"step": step, "scores": own, "weights": model.weights[direction]}
+        if step == 0 and model.training.get("added"):
+            return
+        for name, own in scores.items():
             if (
-                direction not in best
+                name not in best
                 or "psnr" not in own
                 or (
-                    own["psnr"] >= best[direction]["scores"]["psnr"]
-                    and not _loses_lesion(own, start.get(direction, {}))
+                    own["psnr"] >= best[name]["scores"]["psnr"]
+                    and not _objection(own, start.get(name, {}))
                 )
             ):
-                best[direction] = record
+                best[name] = {"step": step, "scores": own, "weights": model.weights[name]}
 
     @property
     def weights(self) -> dict[str, Any]:
         return {name: record["weights"] for name, record in self.state.get("best", {}).items()}
 
-    def verdict(self, latest: Scores, people: int) -> dict[str, Any]:
+    def verdict(self, latest: Scores, people: int, caveat: str = "") -> dict[str, Any]:
         """Say how each direction compares, and give the same for the model's file."""
         record = {}
         if people:
             logger.info("Against the starting model, on the %d held out of the training:", people)
         else:
             logger.info("Nobody is held out, so the accuracy is unknown: that takes 3 pairs.")
-        for direction, best in self.state["best"].items():
-            before, after = self.state["start"].get(direction, {}), best["scores"]
-            record[direction] = {"before": before, "after": after, "step": best["step"]}
-            if changes := [_change(name, before, after) for name in TOLD if name in after]:
-                logger.info("%s, at step %d: %s.", direction, best["step"], ", ".join(changes))
+        for name, best in self.state["best"].items():
+            before, after = self.state["start"].get(name, {}), best["scores"]
+            record[name] = {"before": before, "after": after, "step": best["step"]}
+            shown = "The generator" if name == EXAM else name
             if best["step"] == 0:
-                last = latest[direction]
-                cause = _change("psnr" if last["psnr"] < before["psnr"] else "lesion", before, last)
-                logger.warning(WORSE, direction, cause, "The starting weights are kept.")
-            elif _loses_lesion(after, before):
-                cause = _change("lesion", before, after)
-                logger.warning(WORSE, direction, cause, "Do not use it on disease.")
+                cause = _objection(latest[name], before)
+                logger.warning("%s: %s, so the starting weights are kept.", shown, cause)
+                continue
+            if changes := [
+                _change(key, before, after) for key in after if key in TOLD or "/" in key
+            ]:
+                logger.info("%s, at step %d: %s.", shown, best["step"], ", ".join(changes))
+            if harm := _harm(after, before):
+                logger.warning("%s: %s. Check it before you use it on disease.", shown, harm)
+        if caveat:
+            logger.warning(caveat)
         return record
 
 
-def _loses_lesion(scores: Mapping[str, float], start: Mapping[str, float]) -> bool:
-    before = min(start.get("lesion", 0), 1)  # an exaggeration need not be kept
-    return before > NOTICEABLE_LESION and scores["lesion"] < LEAST_LESION * before
+def _objection(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None:
+    if harm := _harm(scores, start):
+        return harm
+    if scores["psnr"] < start.get("psnr", -math.inf) + LEAST_GAIN:
+        return f"adapting shows no gain ({_change('psnr', start, scores)})"
+    return None
+
+
+def _harm(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None:
+    least = {key: value - LEAST_GAIN for key, value in start.items() if key.endswith("psnr")}
+    if start.get("lesion", 0) > NOTICEABLE_LESION:
+        least["lesion"] = LEAST_LESION * min(start["lesion"], 1)  # no exaggeration need be kept
+    worse = [_change(key, start, scores) for key in least if scores[key] < least[key]]
+    return f"adapting made it worse ({', '.join(worse)})" if worse else None
 
 
 def _change(name: str, before: Mapping[str, float], after: Mapping[str, float]) -> str:
-    return f"{TOLD[name]} " + " → ".join(
+    return f"{TOLD.get(name, name.replace('/', ' '))} " + " → ".join(
         f"{own[name]:.2f}" for own in (before, after) if name in own
     )

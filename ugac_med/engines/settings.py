@@ -25,8 +25,10 @@ from ugac_med.losses.weighted import Term
 from ugac_med.simulation.heads import SimulatedHeads
 from ugac_med.simulation.painting import PaintedLesions
 from ugac_med.store.blueprint import Blueprint
+from ugac_med.synthesis.examples import Mix
 from ugac_med.validation import suggestion
 
+EXAMS = "exams"  # the recipe of one generator for all directions
 OF_TARGETS = ("anchor", "level", "error", "sharpness", "squared", "similarity")
 LOSSES = ("cycle", "adversarial", "structure", "painting", *OF_TARGETS)
 
@@ -132,6 +134,18 @@ class Targets(_Strict):
     simulation: SimulatedPart = SimulatedPart()
 
 
+class Exams(Mix):
+    """The generator and the patches of the recipe `exams`.
+
+    Attributes:
+        adapting_rate: the share of the learning rate that is used on a model of this recipe.
+    """
+
+    widths: tuple[PositiveInt, ...] = (48, 64, 96, 128)
+    dropout: Share = 0.02
+    adapting_rate: PositiveFloat = 0.3
+
+
 class TrainSettings(_Strict):
     """What only scans or only pictures have is optional. `changed` has the ids that a user set."""
 
@@ -173,6 +187,7 @@ class TrainSettings(_Strict):
     patches: InstanceOf[RandomPatches]
     augmentation: Callable
     targets: Targets = Targets()
+    exams: Exams = Exams()
     registration: Callable | None = None
     simulation: SimulatedHeads | None = None
     lesions: PaintedLesions | None = None

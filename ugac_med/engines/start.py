@@ -1,4 +1,4 @@
-"""Where a training starts: its directions, its model without weights, and its first generators."""
+"""Where a training starts: its model, its directions, and its first generators."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,11 +8,14 @@ from torch import nn
 
 from ugac_med.direction import Direction
 from ugac_med.engines.dataset import TrainingData
+from ugac_med.engines.settings import EXAMS
 from ugac_med.errors import UserError
-from ugac_med.networks.generator import Generator
+from ugac_med.networks.generator import Generator, context_mm
 from ugac_med.networks.generators import Generators
-from ugac_med.store.blueprint import build
-from ugac_med.store.model_file import Model, Weights, digest_of
+from ugac_med.store.blueprint import build, record
+from ugac_med.store.model_file import EXAM, Model, Weights, digest_of
+from ugac_med.synthesis.inheritance import inherit
+from ugac_med.synthesis.network import ExamGenerator, weights_for
 from ugac_med.validation import suggestion
 
 
@@ -39,11 +42,14 @@ def directions_to_learn(data: TrainingData, generator: nn.Module) -> list[Direct
     return directions
 
 
-def first_model(data: TrainingData) -> tuple[Model, list[Direction]]:
+def first_model(data: TrainingData) -> Model:
     """It has the weights of the model that it starts from, and none for a new direction."""
     settings, start = data.settings, data.start and data.start.model
     blueprint = start.generator if start else settings.generator
-    directions = directions_to_learn(data, build(blueprint, nn.Module))
+    if settings.recipe == EXAMS:
+        sizes = {"widths": list(settings.exams.widths), "dropout": settings.exams.dropout}
+        own = record(f"{ExamGenerator.__module__}.{ExamGenerator.__name__}", sizes)
+        blueprint = (blueprint if data.adapts_exams else own) | {"sources": list(data.blueprints)}
     model = Model(
         settings.medium,
         blueprint,
@@ -55,23 +61,46 @@ def first_model(data: TrainingData) -> tuple[Model, list[Direction]]:
         licences=settings.licences,
     )
     if not (data.start and start):
-        return model, directions
-    kept = start.weights.keys() - set(map(str, directions))
-    if kept and start.uncertainty != model.uncertainty:
-        raise UserError(
-            f"The model has {'' if start.uncertainty else 'no '}uncertainty in {min(kept)}, which "
-            "stays as it is. Use a recipe that agrees with it."
-        )
+        return model
     ancestor = {"sha256": data.start.identity["sha256"], "training": start.training}
     licences = sorted({*start.licences, *model.licences})
-    model = replace(model, lineage=[*start.lineage, ancestor], licences=licences)
-    return replace(
-        model, weights=start.weights, seen=start.seen, fingerprints=start.fingerprints
-    ), directions
+    lineage = [*start.lineage, ancestor]
+    model = replace(model, lineage=lineage, licences=licences, fingerprints=start.fingerprints)
+    if settings.recipe != EXAMS:
+        return replace(model, weights=start.weights, seen=start.seen)
+    if not start.reads_exams:  # its generator inherits, which leaves nothing to compare with
+        return model
+    like = [_most_like(name, start.domains) for name in model.domains]
+    weights = {EXAM: weights_for(start.weights[EXAM], start.domains, like, like)}
+    added = [name for name in model.domains if name not in start.domains]
+    training = model.training | ({"added": added} if added else {})
+    return replace(model, weights=weights, seen=start.seen, training=training)
 
 
-def first_generators(model: Model, directions: Sequence[Direction], shared: bool) -> Generators:
+def first_exam_generator(model: Model, data: TrainingData) -> ExamGenerator:
+    generator = build(model.generator, ExamGenerator)
+    if model.weights:
+        generator.load_state_dict(model.weights[EXAM])
+    elif start := data.start and data.start.model:
+        try:
+            inherit(generator, start.weights, context_mm(start.network(start.directions[0])))
+        except (KeyError, RuntimeError, StopIteration) as error:
+            raise UserError(
+                f"The recipe {EXAMS} can start only from a model like shipped-2, which knows all "
+                "the contrasts and has the same levels. Leave out --recipe."
+            ) from error
+    return generator
+
+
+def first_generators(model: Model, data: TrainingData) -> Generators:
     """Those that start with the same backbone go on sharing it."""
+    directions = directions_to_learn(data, build(model.generator, nn.Module))
+    kept, shared = model.weights.keys() - set(map(str, directions)), data.settings.chosen.shared
+    if kept and data.start and data.start.model.uncertainty != model.uncertainty:
+        raise UserError(
+            f"The model has {'no ' * model.uncertainty}uncertainty in {min(kept)}, which "
+            "stays as it is. Use a recipe that agrees with it."
+        )
     generators, backbones = {}, dict[str, nn.Module]()
     for direction in directions:
         generator = generators[direction] = model.untrained(str(direction))
@@ -83,6 +112,11 @@ def first_generators(model: Model, directions: Sequence[Direction], shared: bool
             key = digest_of(generator.backbone.state_dict()) if model.weights else ""
             generator.backbone = backbones.setdefault(key, generator.backbone)
     return Generators(generators)
+
+
+def _most_like(contrast: str, known: Sequence[str]) -> str:
+    """A new contrast starts as a copy of a known one: t1c as t1."""
+    return max(known, key=lambda name: len(name) * contrast.startswith(name))
 
 
 def _borrowed(model: Model, direction: Direction, shapes: Weights) -> Weights:

@@ -45,13 +45,16 @@ class Step(ABC):
     def start(self, seed: int, number: int, progress: float) -> None:
         """Before each step. What changes from one to the next lies in tensors."""
         torch.manual_seed(seed)
-        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-        self._rate.fill_(self.recipe.learning_rate * decay * min(1, (number + 1) / WARM_UP_STEPS))
+        self._rate.fill_(self.rate(number, progress))
         for part in self.parts.values():
             for group in part.param_groups if isinstance(part, Optimizer) else ():
                 group["lr"] = self._rate
         # The memory grows with the run, so that a short one is not held back by its start.
         self._renewal.fill_(1 - min(self.settings.averaging, number / (number + 10)))
+
+    def rate(self, number: int, progress: float) -> float:
+        decay = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+        return self.recipe.learning_rate * decay * min(1, (number + 1) / WARM_UP_STEPS)
 
     def add(self, name: str, networks: nn.Module) -> Optimizer:
         mend_narrow_outputs(self.hardware.place(networks)).train()
@@ -64,8 +67,10 @@ class Step(ABC):
         self.parts |= {f"{name}s": networks, f"{name}_optimizer": optimizer}
         return optimizer
 
-    def update_generators(self, loss: Tensor) -> None:
-        descend(self.optimizer, loss)
+    def update_generators(self) -> None:
+        """Along their gradients."""
+        self.optimizer.step()
+        self.optimizer.zero_grad()
         kept, new = self.averaged, self.generators
         with torch.no_grad():
             for average, weight in zip(kept.parameters(), new.parameters(), strict=True):
@@ -77,9 +82,3 @@ class Step(ABC):
         networks = [part for part in self.parts.values() if isinstance(part, nn.Module)]
         weights = [weight for network in networks for weight in network.parameters()]
         return bool(nn.utils.get_total_norm(weights).isfinite())
-
-
-def descend(optimizer: Optimizer, loss: Tensor) -> None:
-    loss.backward()
-    optimizer.step()
-    optimizer.zero_grad()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import torch
 from ignite.engine import Engine, Events
@@ -17,30 +18,35 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from ugac_med.compute.hardware import Hardware
 from ugac_med.compute.ranks import Ranks
 from ugac_med.data.cohort import Cohort, load_cohort
-from ugac_med.direction import Direction
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.choices import record_of, with_defaults
 from ugac_med.engines.colour_start import start_from_colours
 from ugac_med.engines.cycle import CycleStep
+from ugac_med.engines.cycle_examples import CycleExamples
+from ugac_med.engines.cycle_monitor import CycleMonitor
 from ugac_med.engines.dataset import TrainingData
-from ugac_med.engines.examples import PatchExamples
+from ugac_med.engines.exam_examples import ExamExamples
+from ugac_med.engines.exam_monitor import ExamMonitor
+from ugac_med.engines.exam_step import ExamStep
 from ugac_med.engines.folder import RunFolder
 from ugac_med.engines.loop import Loop
-from ugac_med.engines.monitor import Monitor
-from ugac_med.engines.start import first_generators, first_model
+from ugac_med.engines.start import first_model
+from ugac_med.engines.step import Step
 from ugac_med.errors import UserError
 from ugac_med.progress import pace
 from ugac_med.store.calibration import Calibration
 from ugac_med.store.exported import sha256_of
-from ugac_med.store.model_file import FILE_NAME, Model
+from ugac_med.store.model_file import FILE_NAME, Model, digest_of
 from ugac_med.store.versions import versions
-from ugac_med.targets.pairs import Pairs
 from ugac_med.tracking import Tracker
 from ugac_med.validation import flatten
 
 logger = logging.getLogger(__name__)
 
 BAR_FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}"
+# The step, the examples and the monitor of each kind of model.
+OF_CYCLES: tuple[Any, ...] = (CycleStep, CycleExamples, CycleMonitor)
+OF_EXAMS: tuple[Any, ...] = (ExamStep, ExamExamples, ExamMonitor)
 
 
 class UgacTrainer(Trainer):
@@ -109,10 +115,10 @@ class UgacTrainer(Trainer):
 def open_loop(data: TrainingData, hardware: Hardware, ranks: Ranks) -> Iterator[Loop | None]:
     """Holds the run's folder and its MLflow run. Gives None if the training is finished already."""
     data = with_defaults(data)
-    settings, (model, directions) = data.settings, first_model(data)
+    settings, model = data.settings, first_model(data)
+    make_step, make_examples, make_monitor = OF_EXAMS if model.reads_exams else OF_CYCLES
     torch.manual_seed(settings.seed)
-    generators = first_generators(model, directions, settings.chosen.shared)
-    step = CycleStep(generators, data.domains, settings, hardware, ranks)
+    step = make_step(model, data, hardware, ranks)
     folder = RunFolder(data.folder, record_of(data, model), ranks)
     with folder.claim():
         cohort = load_cohort(
@@ -124,22 +130,21 @@ def open_loop(data: TrainingData, hardware: Hardware, ranks: Ranks) -> Iterator[
             yield None
         else:
             model = _having_seen(model, cohort, settings.seed)
-            pairs = Pairs(cohort.paired, folder.pairs, ranks)
             for name, stored in state.learner.items():
                 step.parts[name].load_state_dict(stored)
             with ExitStack() as stack:
-                examples = PatchExamples(step, model, cohort, pairs, folder, state)
+                examples = make_examples(step, model, cohort, folder, state)
                 stack.enter_context(closing(examples))
                 monitor = None
                 with ranks.failing_together():
                     if ranks.first:
                         tracker = stack.enter_context(_tracking(model, step, state, ranks))
-                        monitor = Monitor(model, directions, cohort, pairs, step, tracker, folder)
+                        monitor = make_monitor(examples, tracker)
                 if model.for_pictures and not state.learner:
                     state.label_colours = start_from_colours(step, examples, ranks)
                 yield Loop(examples, step, model, state, folder, monitor)
             if ranks.first:
-                _keep_calibration(data, directions)
+                _keep_calibration(data)
             _say_finished(state, data)
         folder.remove_caches()
 
@@ -153,7 +158,7 @@ def _having_seen(model: Model, cohort: Cohort, seed: int) -> Model:
 
 
 @contextmanager
-def _tracking(model: Model, step: CycleStep, state: Checkpoint, ranks: Ranks) -> Iterator[Tracker]:
+def _tracking(model: Model, step: Step, state: Checkpoint, ranks: Ranks) -> Iterator[Tracker]:
     settings, facts = step.settings, model.training
     scans = "simulated scans" if model.simulated else "real scans"
     name = f"{settings.recipe} on {'pictures' if model.for_pictures else scans}"
@@ -170,10 +175,19 @@ def _tracking(model: Model, step: CycleStep, state: Checkpoint, ranks: Ranks) ->
         yield tracker
 
 
-def _keep_calibration(data: TrainingData, learnt: list[Direction]) -> None:
+def _keep_calibration(data: TrainingData) -> None:
     """Of the starting model's directions that have not changed."""
-    fitted, file = data.start.calibration.directions if data.start else {}, data.folder / FILE_NAME
-    if kept := {name: own for name, own in fitted.items() if Direction.parse(name) not in learnt}:
+    if not (data.start and (fitted := data.start.calibration.directions)):
+        return
+    file = data.folder / FILE_NAME
+    models = data.start.model, Model.load(file)
+    kept = {
+        name: correction
+        for name, correction in fitted.items()
+        if name in models[1].directions
+        and len({digest_of(model.weights_of(name)) for model in models}) == 1
+    }
+    if kept:
         Calibration(model_sha256=sha256_of(file), directions=kept).save(file)
 
 

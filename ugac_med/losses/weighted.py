@@ -20,6 +20,7 @@ Input = Literal[
     "scores",
 ]
 OF_TARGET = ("target", "weight", "error_weight")
+OF_ROUND_TRIP = ("source", "returned", "return_errors", "has_targets", "scores")
 
 
 class Term(BaseModel):

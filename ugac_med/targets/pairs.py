@@ -1,9 +1,9 @@
 """True pairs: each person's scans, registered rigidly and brought to each other's grids."""
 
-from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import permutations
+from itertools import chain, permutations
+from typing import TypeVar
 
 import numpy as np
 from tqdm import tqdm
@@ -14,24 +14,48 @@ from ugac_med.data.alignment import RegistrationError, find_motion, onto
 from ugac_med.data.bank import Example
 from ugac_med.data.cache import Cache, Entry, OnDemand
 from ugac_med.data.cohort import refuse, sample_of
+from ugac_med.data.sample import Sample
 from ugac_med.direction import Direction
+from ugac_med.errors import ScanError
 from ugac_med.progress import pace
 
 Person = Mapping[str, Entry]
+Item = TypeVar("Item")
+
+
+def prepare_all(people: Sequence[Item], prepare: Callable[[Item], None], ranks: Ranks) -> None:
+    """On all cores and ranks. Raises UserError, naming everyone whose scans do not fit."""
+
+    def problem(person: Item) -> str:
+        try:
+            prepare(person)
+        except ScanError as error:
+            return str(error)
+        return ""
+
+    own = ranks.share(people)
+    with one_core_each() as pool:
+        problems = list(tqdm(pool.map(problem, own), "Aligning", len(own), delay=5, **pace()))
+    refuse(sorted(filter(None, chain(*ranks.gather(problems)))))
+
+
+def motions_of(scans: Mapping[str, Sample]) -> dict[str, np.ndarray]:
+    """From the world of a person's first scan to that of each. Raises ScanError."""
+    (name, first), *others = scans.items()
+    motions = {name: np.eye(4)}
+    for name, other in others:
+        try:
+            motions[name] = find_motion(other.volume, first.volume)
+        except RegistrationError as error:
+            names = f"{first.name} and {other.name}"
+            raise ScanError(f"The pair {names} does not register: {error}.") from error
+    return motions
 
 
 class Pairs:
-    """Raises UserError, naming all the people whose scans do not register."""
-
     def __init__(self, people: Sequence[Person], cache: Cache, ranks: Ranks) -> None:
         self.people, self.cache = people, cache
-        own = ranks.share(people)
-        with one_core_each() as pool:
-            done = tqdm(
-                pool.map(self._register, own), "Registering pairs", len(own), delay=5, **pace()
-            )
-            failures = dict(zip(map(_key, own), done, strict=True))
-        refuse(sorted(filter(None, ChainMap(*ranks.gather(failures)).values())))
+        prepare_all(people, self._register, ranks)
 
     def examples(self, direction: Direction) -> Sequence[Example]:
         first, *rest = names = (*direction.sources, direction.target)
@@ -45,19 +69,12 @@ class Pairs:
 
         return OnDemand(example, [person for person in self.people if person.keys() >= {*names}])
 
-    def _register(self, person: Person) -> str | None:
-        """Store each scan on the grid of each other, or say why not."""
+    def _register(self, person: Person) -> None:
+        """Store each scan on the grid of each other."""
         if self.cache.get(_key(person)):
-            return None
-        volumes = {domain: sample_of(entry).volume for domain, entry in person.items()}
-        first, *others = person
-        motions = {first: np.eye(4)}
-        for domain in others:
-            try:
-                motions[domain] = find_motion(volumes[domain], volumes[first])
-            except RegistrationError as error:
-                names = " and ".join(person[each].about["name"] for each in (first, domain))
-                return f"The pair {names} does not register: {error}."
+            return
+        scans = {domain: sample_of(entry) for domain, entry in person.items()}
+        volumes, motions = {d: scan.volume for d, scan in scans.items()}, motions_of(scans)
         arrays = {
             f"{moving}-on-{fixed}": onto(
                 volumes[moving], volumes[fixed], motions[moving] @ np.linalg.inv(motions[fixed])
@@ -65,7 +82,6 @@ class Pairs:
             for moving, fixed in permutations(person, 2)
         }
         self.cache.put(_key(person), arrays)
-        return None
 
 
 def _key(person: Person) -> str:

@@ -29,7 +29,7 @@ PAINTED_SHARE = 2  # patches of painted labels, for each real one
 ROUND_SHARE = 0.12  # of a budget in minutes: the most that one round of registrations adds to it
 
 
-class PatchExamples:
+class CycleExamples:
     """`state` notes which anchors are in use. The step's generators guide their registration."""
 
     def __init__(
@@ -37,11 +37,11 @@ class PatchExamples:
         step: CycleStep,
         start: Model,
         cohort: Cohort,
-        pairs: Pairs,
         folder: RunFolder,
         state: Checkpoint,
     ) -> None:
-        self.step, self.start, self.cohort, self.pairs = step, start, cohort, pairs
+        self.step, self.start, self.cohort = step, start, cohort
+        self.pairs = Pairs(cohort.paired, folder.pairs, folder.ranks)
         self.folder, self.state = folder, state
         self.settings = settings = step.settings
         self.directions, self.device = step.generators.directions, step.hardware.device
