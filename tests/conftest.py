@@ -11,34 +11,21 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 
 import pytest
 
-from tests import order, remembered
+# Beginnings of paths. These start first, so that xdist's workers end at about the same time.
+SLOWEST = ("tests/training/", "tests/report/", "tests/workflows/", "tests/released/")
 
 
-def pytest_collection(session):
-    """Not at the top, where the workers would wait for xdist's leader to import torch."""
-    if not session.config.pluginmanager.has_plugin("dsession"):
-        gc.disable()  # the imports make many objects, and next to no garbage
-        remembered.install()
+def pytest_collection():
+    gc.disable()  # the imports make many objects, and next to no garbage
 
 
-def pytest_collection_modifyitems(config, items):
-    if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: order.place_of(item.nodeid))
-
-
-def pytest_xdist_make_scheduler(config, log):
-    return order.Scheduling(config, log) if config.getoption("dist") == "loadfile" else None
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOWEST))
 
 
 def pytest_collection_finish():
     gc.freeze()
     gc.enable()
-
-
-@pytest.fixture
-def afresh(monkeypatch):
-    """Nothing comes from an earlier call. See remembered.py."""
-    monkeypatch.setattr(remembered, "is_on", False)
 
 
 @pytest.fixture(scope="session")

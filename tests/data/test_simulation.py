@@ -21,7 +21,7 @@ def test_tissues_are_ordered_as_in_real_scans(contrast, dark_to_bright):
     assert sorted(dark_to_bright, key=lambda tissue: spin_echo(tissue, *timing)) == dark_to_bright
 
 
-def test_a_head_is_the_same_every_time(afresh):
+def test_a_head_is_the_same_every_time():
     np.testing.assert_array_equal(simulate_head(0, "t1").voxels, simulated(0, "t1").voxels)
 
 

@@ -132,7 +132,7 @@ def test_weights_that_are_worse_than_the_start_are_not_kept(train, pairs, tmp_pa
 @pytest.mark.parametrize("at_first", [0.9, 1.3])
 def test_more_accurate_weights_that_erase_a_lesion_are_not_chosen(at_first):
     selection, model = Selection({}), Model.load(locate("shipped-1"))
-    for step, (psnr, lesion) in enumerate([(16, at_first), (17, 0.85), (19, 0.3)]):
+    for step, (psnr, lesion) in enumerate([(16, at_first), (17, 0.96), (19, 0.8)]):
         selection.offer(model, {"t1_to_t2": {"psnr": psnr, "lesion": lesion}}, step)
     assert selection.verdict({}, people=1)["t1_to_t2"]["step"] == 1
 
@@ -164,7 +164,7 @@ def test_adapting_on_everything_at_once_repeats_exactly(train, pairs, tmp_path):
         ({"pairs_dir": "nowhere"}, "There is no folder nowhere"),
         ({"pairs_dir": None, "domains": '["t1","flair"]'}, "has no scans of flair"),
         ({"pairs_dir": None, "recipe": "ugac"}, "uses no targets"),
-        ({"pairs_dir": None, "model": "shipped", "generator::dropout": 0.5}, "the model's own"),
+        ({"pairs_dir": None, "model": "shipped-2", "generator::dropout": 0.5}, "the model's own"),
     ],
 )
 def test_a_wrong_call_gets_one_line(train, pairs, options, message, capsys):

@@ -1,5 +1,6 @@
 """Simulated heads: random tissue maps, imaged with the spin-echo signal equation or as a CT."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ def spin_echo(tissue: Tissue, repetition_ms: float, echo_ms: float) -> float:
 
 def simulate_head(subject: int, contrast: str) -> Volume:
     """The "t1", "t2" or "ct" scan of a numbered head. All scans of one head lie on one grid."""
-    tissues = _tissue_map(np.random.default_rng(subject))
+    tissues = _tissue_map(subject)
     voxels = _ct(tissues, subject) if contrast == "ct" else _mr(tissues, subject, contrast)
     affine = from_matvec(np.diag(SPACING_MM), -np.multiply(SHAPE, SPACING_MM) / 2)
     return Volume(voxels.astype(np.float32), affine)
@@ -64,8 +65,10 @@ def _mr(tissues: np.ndarray, subject: int, contrast: str) -> np.ndarray:
     return 1000 * np.hypot(signal + real, imaginary)
 
 
-def _tissue_map(rng: np.random.Generator) -> np.ndarray:
+@lru_cache(32)  # all scans of a head share it
+def _tissue_map(subject: int) -> np.ndarray:
     """An index into TISSUES for each voxel."""
+    rng = np.random.default_rng(subject)
     grid = np.meshgrid(*(np.linspace(-1, 1, size) for size in SHAPE), indexing="ij")
     x, y, z = (
         (axis + rng.uniform(-0.04, 0.04) + 0.012 * _smooth_noise(rng, 12.0))

@@ -132,7 +132,10 @@ def _for_exams(settings: TrainSettings, is_adapting: bool) -> TrainSettings:
         recipe |= {} if settings.changes("recipes::exams::cycle_from") else {"cycle_from": 0}
     recipes = settings.recipes | {EXAMS: settings.chosen.model_copy(update=recipe)}
     exams = settings.exams.model_copy(update=mix)
-    return settings.model_copy(update={"recipes": recipes, "exams": exams})
+    optimizer = settings.optimizer
+    if not settings.changes("optimizer"):  # with no discriminator to chase, momentum does no harm
+        optimizer = partial(optimizer, betas=(0.9, 0.99))
+    return settings.model_copy(update={"recipes": recipes, "exams": exams, "optimizer": optimizer})
 
 
 def _can_be_simulated(data: TrainingData) -> bool:

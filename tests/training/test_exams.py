@@ -1,0 +1,121 @@
+"""The recipe of one generator for whole exams: from scratch, from an older model, and adapting."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.runs import same_weights, ugac_med, write_heads
+from ugac_med import Translator
+from ugac_med.data.simulation import simulate_head
+from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.exam_step import ExamStep
+from ugac_med.engines.selection import Selection
+from ugac_med.store.exported import sha256_of
+from ugac_med.store.model_file import EXAM, Model, locate
+
+BRIEF = {"exams::size": 32, "exams::count": 3, "exams::simulated": 0, "reviews": 1}
+NEW = {"exams::widths": "[16,16]", "recipes::exams::learning_rate": 0.01}
+
+
+@pytest.fixture(scope="module")
+def pairs(tmp_path_factory):
+    return write_heads(tmp_path_factory.mktemp("pairs"), t1=range(3), t2=range(3))
+
+
+@pytest.fixture(scope="module")
+def train(tracking_uri):
+    return lambda run, **options: ugac_med(
+        "train", **BRIEF | options, output_dir=run, tracking_uri=tracking_uri
+    )
+
+
+@pytest.fixture(scope="module")
+def start(train, pairs, tmp_path_factory):
+    run = tmp_path_factory.mktemp("start")
+    assert train(run, pairs_dir=pairs, max_steps=60, **NEW) == 0
+    return run
+
+
+def test_pairs_teach_one_generator_by_default(start):
+    model = Model.load(start / "model.pt")
+    assert (model.training["recipe"], list(model.weights)) == ("exams", [EXAM])
+    t1, t2 = (simulate_head(50, name) for name in ("t1", "t2"))
+    made = Translator.load(start).translate_volume(t1).volumes["translation"]
+    both = torch.tensor([each.voxels[t1.voxels > 100].tolist() for each in (made, t2, t1)])
+    _, with_real, with_input = both.corrcoef()[0]
+    assert with_real > max(0.5, with_input)
+
+
+def test_a_run_that_stops_in_its_round_trips_resumes_exactly(train, heads, tmp_path, monkeypatch):
+    begin, options = ExamStep.start, NEW | {"dataset_dir": heads, "recipe": "exams", "max_steps": 8}
+
+    def stopping(step, seed, number, progress):
+        if number == 6:
+            raise KeyboardInterrupt
+        begin(step, seed, number, progress)
+
+    assert train(tmp_path / "whole", **options) == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(ExamStep, "start", stopping)
+        assert train(tmp_path / "broken", checkpoint_seconds=0, **options) == 130
+    stopped = Checkpoint.load(tmp_path / "broken")
+    assert (stopped.step, stopped.next_round) == (6, 1)
+    assert train(tmp_path / "broken", **options) == 0
+    assert same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_adapting_that_shows_no_gain_keeps_the_start(train, start, heads, tmp_path, caplog):
+    assert train(tmp_path, model=start, dataset_dir=heads, max_steps=2) == 0
+    assert "so the starting weights are kept" in caplog.text
+    assert "These are round trips" in caplog.text
+    assert same_weights(tmp_path, start)
+
+
+def test_a_contrast_is_added_and_a_loss_of_ones_own_counts(train, start, pairs, tmp_path):
+    data = shutil.copytree(pairs, tmp_path / "data")
+    (data / "t2").rename(data / "t1c")
+    huber = {"name": "huber", "loss": {"_target_": "torch.nn.HuberLoss"}, "weight": 0.5}
+    (overlay := tmp_path / "mine.json").write_text(json.dumps({"+losses": [huber]}))
+    options = {"model": start, "pairs_dir": data, "domains": "t1,t1c", "max_steps": 3}
+    assert train(tmp_path / "plain", **options) == 0
+    assert train(tmp_path / "mine", config_file=overlay, **options) == 0
+    model = Model.load(tmp_path / "plain" / "model.pt")
+    assert model.domains == ["t1", "t2", "t1c"]
+    assert model.training["comparison"][EXAM]["step"] == 3  # a copy of t1 is no t1c
+    assert not same_weights(tmp_path / "plain", tmp_path / "mine")
+
+
+def test_it_starts_from_the_generators_of_shipped_2(train, heads, tmp_path):
+    assert train(tmp_path, model="shipped-2", recipe="exams", dataset_dir=heads, max_steps=1) == 0
+    model, older = (Model.load(locate(each)) for each in (tmp_path, "shipped-2"))
+    assert model.lineage[-1]["sha256"] == sha256_of(locate("shipped-2"))
+    assert model.licences == older.licences
+    theirs = older.weights["t1_to_t2"]["backbone.0.bottom.1.0.weight"]
+    torch.testing.assert_close(
+        model.weights[EXAM]["backbone.bottom.1.0.weight"], theirs, atol=1e-3, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({}, "--hold_out 0"), ({"recipe": "adapt"}, "start from --model shipped-2")],
+)
+def test_adapting_that_cannot_work_is_refused(train, start, options, message, tmp_path, capsys):
+    few = write_heads(tmp_path / "few", t1=(0,), t2=(1,))
+    assert train(tmp_path / "run", model=start, dataset_dir=few, **options) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("there", "back", "step"), [(21, 20, 1), (20.1, 20, 0), (23, 19.5, 0)], ids=str
+)
+def test_a_gain_must_be_clear_and_cost_no_direction(there, back, step):
+    model = replace(Model.load(locate("shipped-1")), weights={EXAM: {}})
+    selection = Selection({})
+    for number, (a, b) in enumerate([(20, 20), (there, back)]):
+        scores = {EXAM: {"psnr": (a + b) / 2, "t1_to_t2/psnr": a, "t2_to_t1/psnr": b}}
+        selection.offer(model, scores, number)
+    assert selection.verdict(scores, people=1)[EXAM]["step"] == step
