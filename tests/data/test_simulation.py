@@ -3,7 +3,15 @@ import pytest
 
 from tests.data.builders import names, simulated
 from ugac_med.data import simulation
-from ugac_med.data.simulation import FAT, FLUID, GREY_MATTER, WHITE_MATTER, simulate_head, spin_echo
+from ugac_med.data.simulation import (
+    FAT,
+    FLUID,
+    GREY_MATTER,
+    WHITE_MATTER,
+    _tissue_map,
+    simulate_head,
+    spin_echo,
+)
 from ugac_med.data.sources import simulated_sources
 
 
@@ -22,7 +30,9 @@ def test_tissues_are_ordered_as_in_real_scans(contrast, dark_to_bright):
 
 
 def test_a_head_is_the_same_every_time():
-    np.testing.assert_array_equal(simulate_head(0, "t1").voxels, simulated(0, "t1").voxels)
+    first = simulate_head(0, "t1")
+    _tissue_map.cache_clear()
+    np.testing.assert_array_equal(simulate_head(0, "t1").voxels, first.voxels)
 
 
 def test_the_two_contrasts_of_a_head_show_one_anatomy_and_another_head_does_not():
