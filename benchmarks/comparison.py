@@ -8,16 +8,20 @@ The same command again resumes. `ugac-med evaluate` takes the runs in OUT for a 
 import argparse
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.seeds import means, stored, table
-from benchmarks.verdict_cases import SLICE_STEP_MM, every
 from ugac_med import Translator
 from ugac_med.errors import one_line_errors
 from ugac_med.evaluation.measure import Scores, measure, measure_floors
 from ugac_med.evaluation.pairs import Pair, on_grid_of
 from ugac_med.evaluation.perturbations import PAPER_NOISE, PERTURBATIONS
 from ugac_med.evaluation.subjects import find_subjects
+from ugac_med.volume import Volume
 from ugac_med.workflows.bundle import Bundle
 from ugac_med.workflows.train import train
+
+SLICE_STEP_MM = 12
 
 # One affine round of registrations and one deformable, however short the training.
 TWO_ROUNDS = {
@@ -43,7 +47,7 @@ def read_pairs(folder: Path) -> list[Pair]:
     for subject in subjects:
         source = subject.source.read()
         both = (source, on_grid_of(source, subject.target.read()))
-        pairs.append(Pair.of(*(every(scan, SLICE_STEP_MM)[0] for scan in both)))
+        pairs.append(Pair.of(*map(thinned, both)))
     return pairs
 
 
@@ -53,6 +57,11 @@ def score(run: Path, pairs: list[Pair]) -> Scores:
         [*map(PERTURBATIONS.get, PAPER_NOISE)],
     )
     return means([measure(p, lambda scan: translate(scan).volumes, noises).scores for p in pairs])
+
+
+def thinned(scan: Volume) -> Volume:
+    step = max(round(SLICE_STEP_MM / scan.spacing[2]), 1)
+    return Volume(scan.voxels[..., step // 2 :: step], scan.affine @ np.diag([1, 1, step, 1]))
 
 
 def main() -> None:

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
+from tests.training.parts import data_for
 from ugac_med.data.sample import Sample
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.watch import Probe
-from ugac_med.transforms.preprocessing import Preprocessing
-from ugac_med.workflows.bundle import Bundle
+from ugac_med.store.blueprint import build_preprocessing
 
 
 @pytest.fixture(scope="module")
 def case():
-    preprocessing = Preprocessing(Bundle.shipped("train", {})["preprocessing"])
+    preprocessing = build_preprocessing(data_for().settings.preprocessing)
     head, partner = (
         Sample.of_head("", preprocessing.prepare(simulate_head(number, contrast)))
         for number, contrast in ((0, "t1"), (1, "t2"))
