@@ -59,7 +59,7 @@ def with_defaults(data: TrainingData) -> TrainingData:
         targets = settings.targets.model_copy(update={"simulation": part})
         settings = settings.model_copy(update={"targets": targets})
     if recipe == EXAMS:
-        settings = _for_exams(settings, data.adapts_exams)
+        settings = _for_exams(settings, data)
     if earlier and is_first_format:
         settings = _as_begun(settings, earlier)
     _check(settings, data)
@@ -121,15 +121,16 @@ def _recipe(data: TrainingData, earlier: str | None) -> str:
     return "paired" if data.start or is_paired or earlier == "paired" else EXAMS
 
 
-def _for_exams(settings: TrainSettings, is_adapting: bool) -> TrainSettings:
-    """Adapting is gentler, takes round trips at once, and learns from the site's scans alone."""
+def _for_exams(settings: TrainSettings, data: TrainingData) -> TrainSettings:
+    """A model can take round trips at once. Adapting is gentler, on the site's scans alone."""
     sizes = [name for name in ("count", "size") if settings.changes(f"patches::{name}")]
     mix, recipe = {name: getattr(settings.patches, name) for name in sizes}, {}
-    if is_adapting:
+    if data.start and not settings.changes("recipes::exams::cycle_from"):
+        recipe["cycle_from"] = 0.0
+    if data.adapts_exams:
         mix["estimate_flair"] = False
         mix |= {} if settings.changes("label_maps", "exams::simulated") else {"simulated": 0}
         recipe["learning_rate"] = settings.chosen.learning_rate * settings.exams.adapting_rate
-        recipe |= {} if settings.changes("recipes::exams::cycle_from") else {"cycle_from": 0}
     recipes = settings.recipes | {EXAMS: settings.chosen.model_copy(update=recipe)}
     exams = settings.exams.model_copy(update=mix)
     optimizer = settings.optimizer

@@ -17,7 +17,7 @@ from ugac_med.synthesis.losses import losses
 from ugac_med.synthesis.network import ExamGenerator
 
 WARM_UP_STEPS = 150
-FALLING_SHARE = 0.7  # the rate is flat at first, and falls linearly over this share of the budget
+FALLING_SHARE = 0.85  # the rate is flat at first, and falls linearly over this share of the budget
 MOST_GRADIENT = 2.0
 IN_RECIPE = {"absolute": "anchor"}
 

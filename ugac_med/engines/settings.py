@@ -143,7 +143,7 @@ class Exams(Mix):
 
     widths: tuple[PositiveInt, ...] = (48, 64, 96, 128)
     dropout: Share = 0.02
-    adapting_rate: PositiveFloat = 0.3
+    adapting_rate: PositiveFloat = 0.4
 
 
 class TrainSettings(_Strict):
