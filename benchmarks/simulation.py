@@ -16,7 +16,7 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from ugac_med.data.registration import align_rigidly
+from ugac_med.data.alignment import find_motion, onto
 from ugac_med.io.nifti import from_image
 from ugac_med.simulation.heads import SimulatedHeads
 from ugac_med.simulation.label_maps import BRAIN_TOP, read_label_maps
@@ -63,7 +63,7 @@ def real_pairs(corpus: Path, prefix: str) -> Iterator[Scans]:
             yield {
                 name: scan.voxels
                 if np.allclose(scan.affine, grid.affine)
-                else np.nan_to_num(align_rigidly(scan, grid))
+                else np.nan_to_num(onto(scan, grid, find_motion(scan, grid)))
                 for name, scan in scans.items()
             }
 

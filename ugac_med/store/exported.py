@@ -7,7 +7,7 @@ from typing import Any
 from ugac_med.errors import UserError
 from ugac_med.io.json_file import read_json
 
-FORMAT = 2
+FORMAT = 3
 METADATA = Path("configs", "metadata.json")
 METADATA_KEY = "ugac_med"
 WEIGHTS = Path("models", "model.pt")  # one generator's bare state dict, as MONAI wants it
@@ -38,7 +38,7 @@ def model_file_of(bundle: Path) -> Path:
 
 
 def upgrade(record: object, bundle: Path) -> dict[str, Any]:
-    """Format 2 has more items in its configs. Those of format 1 get them when they are run."""
+    """Only the configs differ between the formats, and those are upgraded when they are run."""
     if not (isinstance(record, dict) and isinstance(found := record.get("format"), int)):
         raise UserError(f"{bundle / METADATA} is damaged, or lacks {METADATA_KEY}. Export again.")
     if found > FORMAT:

@@ -151,6 +151,11 @@ class Model:
     def fill(self, network: nn.Module, direction: str) -> nn.Module:
         try:
             network.load_state_dict(self.weights_of(direction))
+            # Two directions' weights have the same shapes, and a config may name either.
+            wanted = self.blueprint(direction) if self.reads_exams else {}
+            for key in wanted.keys() & {"sources", "targets"}:
+                if getattr(network, key, wanted[key]) != wanted[key]:
+                    raise RuntimeError(f"other {key}")
         except RuntimeError as error:
             raise UserError(
                 f"The model's weights do not fit {type(network).__name__} as it is here. "

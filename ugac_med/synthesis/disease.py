@@ -38,14 +38,14 @@ class Disease:
         pattern = _pattern(is_tumour, int(rng.integers(PATTERNS)))
         pattern = np.flip(pattern, [axis for axis in (1, 2, 3) if rng.random() < 0.5])
         severity = rng.uniform(0.75 if is_tumour else 0.5, 1.2)
-        strength = {
+        strength = {  # a FLAIR shows even a faint lesion well
             "t1": severity * rng.uniform(0.25, 0.75 if is_tumour else 1.0),
-            "t2": severity * rng.uniform(1.4, 2.1),
-            "flair": severity**0.4 * rng.uniform(1.2, 1.65),  # even a faint plaque shows well
+            "t2": severity * rng.uniform(1.15 if is_tumour else 1.4, 2.1),
+            "flair": severity**0.4 * (rng.uniform(1.2, 1.65) + 0.4 * is_tumour),
         }
         enhancing = rng.uniform(0.2, 1.1) * (rng.random() < 0.2)
         pattern = pattern.swapaxes(2, 3) if rng.random() < 0.5 else pattern
-        return cls(is_tumour, pattern, strength, rng.uniform(0, 1.6), enhancing)
+        return cls(is_tumour, pattern, strength, rng.uniform(0, 1.3), enhancing)
 
     def within(self, water: Tensor, mass: Tensor, tissue: Tensor, depth: Tensor) -> list[Tensor]:
         """Blocks of the pattern, held to a `Brain`: the water, its share in a voxel, the mass."""

@@ -21,9 +21,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 ECHOES = (0, 23, 61)  # how many steps before its last a patch also serves
 ROUND_TRIP_SHARE = 0.3  # of the patches of a head with one scan
-INPUT_COUNTS = (0.58, 0.36, 0.06)  # the chances of one, two and three
+INPUT_COUNTS = (0.54, 0.41, 0.05)  # the chances of one, two and three
 PLANE_SHARES = (0.28, 0.22, 0.5)  # sagittal, coronal and axial
+GROUP_POWER = 0.68  # below 1, so that a few people with a rare set of contrasts still count
 ESTIMATED_WEIGHT = 0.35
+OWN_WEIGHT = 2.5  # thin slices from thick ones have small errors, which the others would drown
 BRIGHT_IN_FLAIR = 1.4  # of white matter. Healthy brain stays below it
 
 
@@ -99,11 +101,12 @@ class Examples:
             kinds[kind][tuple(sorted(head.real))].append(own)
         self.heads, chances = [], []
         for kind, groups in kinds.items():
-            # By the root, so that a few people with a rare set of contrasts still count.
-            total = sum(len(group) ** 0.5 for group in groups.values())
+            total = sum(len(group) ** GROUP_POWER for group in groups.values())
             for group in groups.values():
                 self.heads += group
-                chances += [getattr(mix, kind) / total / len(group) ** 0.5] * len(group)
+                chances += [getattr(mix, kind) / total * len(group) ** (GROUP_POWER - 1)] * len(
+                    group
+                )
         self._shares = np.cumsum(chances)
 
     def draw(self, seed: int, step: int) -> Batch:
@@ -185,6 +188,7 @@ class Examples:
             is_real = {name, *inputs} <= {*head.real} and not isinstance(head, SimulatedHead)
             is_returning = bool(head.returning) and name in head.real and name not in inputs
             own = weight * (ESTIMATED_WEIGHT if name in head.estimated else 1)
+            own = own * (OWN_WEIGHT if name in inputs else 1)
             realism = 1.0 if is_real else 0.0 if head.returning else 0.25
             own = own * target.isfinite()
             rows.append(

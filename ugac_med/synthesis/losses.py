@@ -7,14 +7,6 @@ from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.losses.terms import LEAST_RELATIVE_SCALE, SharpnessLoss, SimilarityLoss, mean_where
 from ugac_med.synthesis.examples import Batch
 
-WEIGHTS = {
-    "absolute": 1.0,
-    "squared": 0.8,
-    "similarity": 0.5,
-    "sharpness": 0.6,
-    "cycle": 1.0,
-    "error": 0.1,
-}
 # No input tells how another scanner would show the target: the σ of the logarithm of its gamma.
 OTHER_GAMMA, OTHER_GAIN = 0.1, 0.07
 ERROR_STRIDE = 3

@@ -63,27 +63,32 @@ class ExamGenerator(nn.Module):
             [4, 4, 1, len(self.sources)], dim=2
         )
 
-        middle = planes[:, self.middle :: self.planes, None].float().contiguous()
-        details = functional.pixel_unshuffle(middle - _local_mean(middle), 2)
+        middle = planes[:, self.middle :: self.planes].float().contiguous()
+        details = functional.pixel_unshuffle(middle - _local_mean(middle), 2).unflatten(1, (-1, 4))
         for source in range(len(self.sources)):
             image = image + gains[:, :, source, None] * details[:, None, source]
         given = [middle[:, own] if own >= 0 else torch.zeros_like(middle[:, 0]) for own in self.own]
         scale = functional.softplus(scale - 2) + self.min_scale
         shape = self.min_shape + (self.max_shape - self.min_shape) * torch.sigmoid(shape - 0.5)
         maps = [
-            functional.pixel_shuffle(image, 2) + torch.stack(given, dim=1) + self.centre,
-            functional.pixel_shuffle(scale, 2),
-            functional.pixel_shuffle(shape.expand(-1, -1, 4, -1, -1), 2),
+            _shuffled(image) + torch.stack(given, dim=1) + self.centre,
+            _shuffled(scale),
+            _shuffled(shape.expand(-1, -1, 4, -1, -1)),
         ]
-        return torch.cat(maps, dim=2).flatten(1, 2)[..., :height, :width]
+        return torch.stack(maps, dim=2).flatten(1, 2)[..., :height, :width]
+
+
+def _shuffled(blocks: Tensor) -> Tensor:
+    """(B, T, 4, H, W) to (B, T, 2 H, 2 W). ONNX shuffles four dimensions alone."""
+    return functional.pixel_shuffle(blocks.flatten(1, 2), 2)
 
 
 def _local_mean(images: Tensor) -> Tensor:
-    padded = functional.pad(images.flatten(1, 2), [2, 2, 2, 2], mode="replicate")
+    padded = functional.pad(images, [2, 2, 2, 2], mode="replicate")
     rows = padded[..., :-4, :] + padded[..., 1:-3, :] + padded[..., 2:-2, :]
     rows = rows + padded[..., 3:-1, :] + padded[..., 4:, :]
     sums = rows[..., :-4] + rows[..., 1:-3] + rows[..., 2:-2] + rows[..., 3:-1] + rows[..., 4:]
-    return sums[:, :, None] / 25
+    return sums / 25
 
 
 def weights_for(
