@@ -40,6 +40,7 @@ def cases(tmp_path_factory):
     root = tmp_path_factory.mktemp("cases")
     for case, without in {"A": ["t2", "flair"], "B": [], "C": ["t1", "t2", "flair", "t1c"]}.items():
         save_case(root / "in" / case, without=without)
+    (root / "in/C/C-t1n.nii.gz").write_text("no scan")
     complete(root / "in", root / "out", report=True)
     return root / "out"
 

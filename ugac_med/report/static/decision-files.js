@@ -30,15 +30,22 @@
   function read(text) {
     const header = HEADER.exec(text) ?? refuse('it needs a column "decision"');
     const first = text.slice(0, header.index).split("\n").length;
-    const [names, ...lines] = Csv.parse(text.slice(header.index), header[1] ?? header[2] ?? ",", first);
+    const [names, ...lines] = Csv.parse(
+      text.slice(header.index),
+      header[1] ?? header[2] ?? ",",
+      first,
+    );
     const columns = names.map((name) => NAMES.get(name.toLowerCase()) ?? name.toLowerCase());
     for (const name of ["id", "input", "decision", "note"]) {
-      if (columns.indexOf(name) !== columns.lastIndexOf(name)) refuse(`it has two columns for "${name}"`);
+      if (columns.indexOf(name) !== columns.lastIndexOf(name))
+        refuse(`it has two columns for "${name}"`);
     }
-    if (!columns.includes("id") && !columns.includes("input")) refuse('it needs a column "id" or "input"');
+    if (!columns.includes("id") && !columns.includes("input"))
+      refuse('it needs a column "id" or "input"');
     const records = lines.map((cells, n) => {
       const row = `row ${first + n + 1}`;
-      if (cells.some((cell, m) => cell && !columns[m])) refuse(`its ${row} has a cell under no heading`);
+      if (cells.some((cell, m) => cell && !columns[m]))
+        refuse(`its ${row} has a cell under no heading`);
       const named = SAVED.map((name) => [name, cells[columns.indexOf(name)] ?? ""]);
       return { ...Object.fromEntries(named), row };
     });
@@ -107,10 +114,14 @@
     const ignored = columns.filter((name) => name && ![...SAVED, ...DATA.columns].includes(name));
     const what = `${plural(said.size, "decision")} from ${file.name}`;
     return [
-      isKept ? `Loaded ${what}.` : `This browser refused to keep the ${what}: they go when the page closes.`,
+      isKept
+        ? `Loaded ${what}.`
+        : `This browser refused to keep the ${what}: they go when the page closes.`,
       !changes.length && "Nothing changed.",
-      replaced.length && `That replaced or cleared ${replaced.length} made here: ${some(replaced)}.`,
-      unmentioned.length && `Kept ${unmentioned.length} on which it is silent: ${some(unmentioned.map(titleOf))}.`,
+      replaced.length &&
+        `That replaced or cleared ${replaced.length} made here: ${some(replaced)}.`,
+      unmentioned.length &&
+        `Kept ${unmentioned.length} on which it is silent: ${some(unmentioned.map(titleOf))}.`,
       strangers.length &&
         `Left out ${strangers.length} that are not here, or of another translation: ${some(strangers)}.`,
       ignored.length && `Ignored the columns ${ignored.join(", ")}.`,
@@ -140,7 +151,11 @@
   function save() {
     const records = scans.map((scan) => {
       const { decision, note } = of(scan.id);
-      return { ...scan, note, decision: decision || (Decisions.isUntouched(scan.id) ? "" : "undecided") };
+      return {
+        ...scan,
+        note,
+        decision: decision || (Decisions.isUntouched(scan.id) ? "" : "undecided"),
+      };
     });
     Csv.save("decisions.csv", SAVED, records);
     put(Decisions.unsaved().map(({ id }) => [id, { ...of(id), saved: true }]));
@@ -158,7 +173,11 @@
   byId("decisions-file").addEventListener("change", async ({ target }) => {
     const [file] = target.files;
     if (!file) return;
-    tell(await load(file).catch((error) => [`Nothing was loaded from ${file.name}: ${error.message}.`]));
+    tell(
+      await load(file).catch((error) => [
+        `Nothing was loaded from ${file.name}: ${error.message}.`,
+      ]),
+    );
     target.value = ""; // else the same file could not be chosen again
   });
   byId("undo").addEventListener("click", () => tell(undo()));

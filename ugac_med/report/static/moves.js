@@ -86,7 +86,9 @@ const Moves = (() => {
     bar.addEventListener("change", () => {
       const kind = kindIn(bar.dataset.column);
       const [low, high] = usualWindow(kind);
-      const ends = fields.map((field) => Number(((field.valueAsNumber - low) / (high - low)).toFixed(6)));
+      const ends = fields.map((field) =>
+        Number(((field.valueAsNumber - low) / (high - low)).toFixed(6)),
+      );
       byId("wrong-window").hidden = ends[0] < ends[1];
       if (!(ends[0] < ends[1])) return;
       bar.classList.remove("typed");

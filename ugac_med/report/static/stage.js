@@ -39,7 +39,9 @@ const Stage = (() => {
   // α and β take the place of all real scans but the first, which would leave them no room.
   function columns() {
     if (Address.get("alone") && has("translation")) return ["translation"];
-    return kinds().filter((kind) => !(has("scale") || has("shape")) || WITH_PARAMETERS.includes(kind));
+    return kinds().filter(
+      (kind) => !(has("scale") || has("shape")) || WITH_PARAMETERS.includes(kind),
+    );
   }
 
   const kindIn = (column) =>
@@ -47,7 +49,9 @@ const Stage = (() => {
   const isOverlaid = (column) =>
     column === "translation" && Address.get("overlay") && has("uncertainty");
   const bars = () =>
-    kinds().filter((kind) => columns().includes(kind) || (kind === "uncertainty" && isOverlaid("translation")));
+    kinds().filter(
+      (kind) => columns().includes(kind) || (kind === "uncertainty" && isOverlaid("translation")),
+    );
 
   // The address has the file's own indices, which mean the same in any other viewer.
   function toFile(point) {
@@ -56,7 +60,8 @@ const Stage = (() => {
     return index;
   }
 
-  const snapped = (point) => scan.sides.map((side, axis) => clamp(Math.round(point[axis]), 0, side - 1));
+  const snapped = (point) =>
+    scan.sides.map((side, axis) => clamp(Math.round(point[axis]), 0, side - 1));
 
   function point() {
     const index = Address.numbers("at", 3);
@@ -145,7 +150,9 @@ const Stage = (() => {
   function describe(column) {
     const { label, role, isAligned } = scan.layers[kindIn(column)];
     const remarks = [!isAligned && "not aligned", role === "translation" && "research only"];
-    return [`${label}${isOverlaid(column) ? " under σ" : ""}`, ...remarks].filter(Boolean).join(" · ");
+    return [`${label}${isOverlaid(column) ? " under σ" : ""}`, ...remarks]
+      .filter(Boolean)
+      .join(" · ");
   }
 
   function drawPlane(plane, index) {
@@ -181,7 +188,10 @@ const Stage = (() => {
       context.drawImage(panel.slice, left, top, width, height);
       figure.querySelector("figcaption").textContent = describe(panel.column);
       figure.classList.toggle("flipped", kindIn(panel.column) !== panel.column);
-      figure.classList.toggle("synthetic", scan.layers[kindIn(panel.column)].role === "translation");
+      figure.classList.toggle(
+        "synthetic",
+        scan.layers[kindIn(panel.column)].role === "translation",
+      );
       canvas.setAttribute("aria-label", `${describe(panel.column)}, ${plane.name}`);
     }
   }
@@ -199,7 +209,8 @@ const Stage = (() => {
       paintBar(bar.querySelector("canvas"), colours);
       for (const [n, field] of all("input", bar).entries()) {
         field.hidden = !labels;
-        if (!bar.classList.contains("typed")) field.value = Number([low, high][n].toFixed(decimals));
+        if (!bar.classList.contains("typed"))
+          field.value = Number([low, high][n].toFixed(decimals));
         field.setAttribute("aria-label", `${label}: ${n ? "top" : "bottom"} of the window`);
       }
     }
@@ -212,7 +223,9 @@ const Stage = (() => {
       ["position", "RAS, in mm", world.map((mm) => Number(mm.toFixed(1))).join(", ")],
       ...Object.values(scan.layers).map((layer) => [
         layer.kind,
-        layer.kind === "real" && !layer.isAligned ? `${layer.label}, in its own units` : layer.label,
+        layer.kind === "real" && !layer.isAligned
+          ? `${layer.label}, in its own units`
+          : layer.label,
         layer.labelAt(index) ?? "not known",
       ]),
     ];

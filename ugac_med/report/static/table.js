@@ -30,7 +30,9 @@ const Table = (() => {
   const byKey = new Map(rows.filter((row) => row.key).map((row) => [row.key, row]));
   const exams = all("#exams tbody tr").map((element) => ({
     element,
-    rows: all("[data-key]", element).map((cell) => Object.assign(byKey.get(cell.dataset.key), { examCell: cell })),
+    rows: all("[data-key]", element).map((cell) =>
+      Object.assign(byKey.get(cell.dataset.key), { examCell: cell }),
+    ),
   }));
   const showsExams = () => exams.length > 0 && Address.get("table") !== "scans";
   let order = rows;
@@ -39,7 +41,18 @@ const Table = (() => {
   function searchedText({ cells, decided, element }) {
     const status = element.querySelector(".status").textContent;
     const { input, series, person, target, reasons, unchecked, codes } = cells;
-    const words = [input, series, person, target, status, reasons, unchecked, codes, decided.decision, decided.note];
+    const words = [
+      input,
+      series,
+      person,
+      target,
+      status,
+      reasons,
+      unchecked,
+      codes,
+      decided.decision,
+      decided.note,
+    ];
     return words.join(" ").toLowerCase();
   }
 
@@ -61,10 +74,12 @@ const Table = (() => {
     for (const { element, rows: own } of exams) {
       const text = element.textContent.toLowerCase();
       const fits = !show || (show === "missing" && element.querySelector(".missing"));
-      const byItself = fits && !decided && !Address.get("reason") && words.every((word) => text.includes(word));
+      const byItself =
+        fits && !decided && !Address.get("reason") && words.every((word) => text.includes(word));
       element.hidden = !byItself && own.every((row) => row.element.hidden);
     }
-    for (const each of all("[data-of]")) each.hidden = (each.dataset.of === "exams") !== showsExams();
+    for (const each of all("[data-of]"))
+      each.hidden = (each.dataset.of === "exams") !== showsExams();
     for (const button of all("[data-table]")) press(button, !button.dataset.table === showsExams());
     for (const button of all("[data-show]")) press(button, button.dataset.show === show);
     for (const [name, field] of Object.entries(FILTERS)) {
@@ -104,7 +119,9 @@ const Table = (() => {
   // Not while one scan follows another: deciding on it must not reorder those that are left.
   function arrange() {
     const inViewer = byKey.has(Address.get("scan"));
-    const wanted = JSON.stringify(["table", "show", "sort", ...Object.keys(FILTERS)].map(Address.get));
+    const wanted = JSON.stringify(
+      ["table", "show", "sort", ...Object.keys(FILTERS)].map(Address.get),
+    );
     if (inViewer && wanted === arranged) return;
     arranged = wanted;
     sort();
@@ -116,9 +133,11 @@ const Table = (() => {
       if (row.decided === Decisions.of(row.cells.id)) continue;
       const { decision, note } = (row.decided = Decisions.of(row.cells.id));
       const kept = Decisions.inFolder(row.cells.id);
-      const overruled = kept.decision && kept.decision !== decision && `In the folder: ${kept.decision}`;
+      const overruled =
+        kept.decision && kept.decision !== decision && `In the folder: ${kept.decision}`;
       for (const cell of [row.element, row.examCell].filter(Boolean)) {
-        const badge = decision && make("span", { className: `badge ${decision}`, textContent: decision });
+        const badge =
+          decision && make("span", { className: `badge ${decision}`, textContent: decision });
         const lines = [note, overruled].map((text) => text && make("small", { textContent: text }));
         cell.querySelector(".decision").replaceChildren(...[badge, ...lines].filter(Boolean));
       }
@@ -138,7 +157,9 @@ const Table = (() => {
     button.addEventListener("click", () => Address.set({ table: button.dataset.table, show: "" }));
   }
   for (const button of all("[data-reason]")) {
-    button.addEventListener("click", () => Address.set({ reason: button.dataset.reason, table: exams.length ? "scans" : "" }));
+    button.addEventListener("click", () =>
+      Address.set({ reason: button.dataset.reason, table: exams.length ? "scans" : "" }),
+    );
   }
   for (const button of all("[data-show]")) {
     const { show } = button.dataset;
@@ -189,6 +210,7 @@ const Table = (() => {
     find: (key) => byKey.get(key),
     // The scans that Next and Previous go through, from this one.
     around: (row) => shown(row).filter(({ key }) => key),
-    linkTo: (row) => (showsExams() ? row.examCell : row.element.querySelector(".name"))?.querySelector("a"),
+    linkTo: (row) =>
+      (showsExams() ? row.examCell : row.element.querySelector(".name"))?.querySelector("a"),
   };
 })();

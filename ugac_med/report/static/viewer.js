@@ -112,8 +112,10 @@
   }
 
   function describeInputs({ layers }) {
-    if (DATA.pseudonymised) return "The real scans are left out, since this batch is pseudonymised.";
-    if (!layers.source) return `The input is not here. To see it, leave out --no-report and ${AGAIN}`;
+    if (DATA.pseudonymised)
+      return "The real scans are left out, since this batch is pseudonymised.";
+    if (!layers.source)
+      return `The input is not here. To see it, leave out --no-report and ${AGAIN}`;
     if (layers.source.labels) return "";
     return `The input is a picture from an earlier version, with no values. For those, ${AGAIN}`;
   }
@@ -142,7 +144,9 @@
     Stage.show(null); // one scan's pictures must never stand under another's name
     Moves.forgetTyping();
     byId("geometry").textContent = "";
-    byId("message").textContent = row.columns.length ? "Loading…" : "There is nothing to show of it.";
+    byId("message").textContent = row.columns.length
+      ? "Loading…"
+      : "There is nothing to show of it.";
     introduce();
     showSiblings();
     showDecision();

@@ -13,7 +13,10 @@ const Voxels = (() => {
   // Of two affines, each as its first three rows.
   const product = (outer, inner) =>
     outer.map((row) =>
-      [0, 1, 2, 3].map((n) => row[0] * inner[0][n] + row[1] * inner[1][n] + row[2] * inner[2][n] + (n === 3) * row[3]),
+      [0, 1, 2, 3].map(
+        (n) =>
+          row[0] * inner[0][n] + row[1] * inner[1][n] + row[2] * inner[2][n] + (n === 3) * row[3],
+      ),
     );
   const moved = (affine, [x, y, z]) => affine.map(([a, b, c, d]) => a * x + b * y + c * z + d);
 
@@ -65,7 +68,10 @@ const Voxels = (() => {
 
     // A slice of the view as levels from 0 to 255, top row first.
     levels({ across, up, through }, index, [width, height], [low, high]) {
-      const levelOf = Float32Array.from(this.values, (value) => 255 * clamp((value - low) / (high - low), 0, 1));
+      const levelOf = Float32Array.from(
+        this.values,
+        (value) => 255 * clamp((value - low) / (high - low), 0, 1),
+      );
       const [dx, dy, dz] = this.toIndex.map((row) => row[across]);
       const levels = new Int16Array(width * height);
       const start = [0, 0, 0];
@@ -75,7 +81,8 @@ const Voxels = (() => {
         for (let column = 0; column < width; column++, x += dx, y += dy, z += dz) {
           const code = this.codeAt(x, y, z);
           if (!code) levels[pixel++] = NOWHERE;
-          else levels[pixel++] = 0.5 + (this.isOnGrid ? levelOf[code] : this.blend(levelOf, x, y, z));
+          else
+            levels[pixel++] = 0.5 + (this.isOnGrid ? levelOf[code] : this.blend(levelOf, x, y, z));
         }
       }
       return levels;
