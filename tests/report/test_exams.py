@@ -66,7 +66,7 @@ def test_an_exam_shows_all_its_scans_and_each_synthetic_one_has_its_decision(bro
     page["#exams a"].click()
     page.wait_for_scan("A-t1n")
     assert page.texts("#legend figcaption") == [
-        *("Input T1", "Real T1C", "Synthetic FLAIR", "Synthetic T2", "Uncertainty σ")
+        *("Input T1", "Real T1C", "Synthetic FLAIR", "Synthetic T2", "σ of the T2")
     ]
     assert page.texts("[data-plane=axial] .synthetic figcaption") == [
         *("Synthetic FLAIR · research only", "Synthetic T2 · research only")

@@ -36,6 +36,8 @@ def columns_of(row: Row, exam: Sequence[Row]) -> list[dict[str, Any]]:
         for each in exam
         if each is not row and each.preview and "translation" in each.preview.layers
     ]
+    if siblings and "uncertainty" in columns:
+        columns["uncertainty"]["label"] = f"σ of the {target}"
     # Outputs lie in the world of their first input, which this preview has registered.
     inputs = {name: layers.get(numbered("source", n)) for n, name in enumerate(row.inputs, 1)}
     inputs[row.name] = next(iter(layers.values()))

@@ -59,9 +59,9 @@
   // The exam's other synthetic scans, each of which has a σ and a decision of its own.
   function showSiblings() {
     const others = row.columns.filter(({ id }) => id !== row.cells.id);
-    const links = others.map(({ id, label }) => {
+    const links = others.map(({ id, target }) => {
       const changes = { ...UNZOOMED, at: "", scan: id.split("-")[0] };
-      const link = make("a", { href: Address.link(changes), textContent: `Review the ${label}` });
+      const link = make("a", { href: Address.link(changes), textContent: `Review the ${target.toUpperCase()}` });
       link.addEventListener("click", (event) => Address.follow(event, changes));
       return link;
     });
