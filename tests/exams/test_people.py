@@ -56,6 +56,8 @@ def held(root, **options):
         ),
         ("lacks_t2/t1 only_t1/t1 only_t2/t2", {"lacks_t2": "t1", "only_t1": "t1", "only_t2": "t2"}),
         ("flair_study/a_t1 flair_study/a_flair", {"flair_study/a": "flair t1"}),
+        ("a/t1_pre a/t1_post b_pre_t1 b_post_t2", {"a": "t1 t1c", "b_pre": "t1", "b_post": "t2"}),
+        ("a/flair_pre a/t2_post", {"a/pre": "flair", "a/post": "t2"}),
         ("a/T1 a/CT1 a/T2 a/FLAIR", {"a": "flair t1 t1c t2"}),
         ("t1 t2 brain_mask", {"in": "mask t1 t2"}),
         (

@@ -109,7 +109,7 @@ def find_sources(spec: DataSpec) -> Sources:
     finder, sources = SpecSearch(spec), Sources()
     held_out = finder.held_out()
     paired = {name: finder.scans(name, "pairs", held_out) for name in spec.domains}
-    alone = defaultdict(list)
+    alone: dict[str, list[Entry]] = defaultdict(list)
     for exam in finder.exams(paired):
         best = {name: scans[0] for name in spec.domains if (scans := exam.scans(name))}
         (name, first), *others = best.items()
@@ -202,7 +202,7 @@ class SpecSearch:
 
     def exams(self, scans: dict[str, list[Entry]], by_file_name: bool = False) -> list[Exam]:
         """As the index has them. A scan that it leaves without a partner goes by `subject`."""
-        entries, lone = [], defaultdict(list)
+        entries, lone = list[Entry](), defaultdict(list)
         for exam in Index(self.root, [entry for own in scans.values() for entry in own]).exams:
             is_alone = len({entry.contrast for entry in exam.labelled}) == 1
             # In BIDS, another session is no partner.

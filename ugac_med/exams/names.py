@@ -96,9 +96,11 @@ class Vocabulary:
             if words and (acquisition.series_number or acquisition.origin):
                 name = re.sub(made, r"t1\1", name)
         while found := self.mentions(name):
-            text, (_, start, end) = _spaced(name), found[0]
-            before = re.search(rf"(\b({PLANE}|pre|post) )*$", text[:start])
-            after = self._technique.match(text, end)
+            text, (contrast, start, end) = _spaced(name), found[0]
+            before = re.search(rf"(\b({PLANE}) )*$", text[:start])
+            # Of any scan but a T1, pre and post are more likely visits than a contrast agent.
+            visit = contrast != "t1" and re.compile(r" (pre|post)\b").search(text, end)
+            after = self._technique.match(text, end, visit.start() if visit else len(text))
             assert before and after  # both match nothing too
             name = _joined(name[: before.start()], name[after.end() :])
         return _joined(kept, re.sub(rf"(?i)(^|[-_ ])({OTHER_FOLDERS})$", "", name))

@@ -125,7 +125,7 @@ REFORMAT_WORDS = (
     r"|(rage|sag|space|spc|flair|cube|bravo) (.* )?mpr"
 )
 REFORMAT_TYPES = r"mpr|reformatted|projection image"
-SYNTHETIC_WORDS = r"synthetic|synthsr|translation$"
+SYNTHETIC_WORDS = r"(synthetic|synthsr|\w*translation)$|^synthetic .* research only"
 OTHER_PART_WORDS = r"[ctl]?spine|cervical|thoracic|lumbar|[hbl]ws"
 
 
