@@ -14,9 +14,10 @@ LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
 WIDEST_EDGES_MM = {"t1": 2.6, "t2": 2.25, "flair": 2.25}
 MOST_SHADING = {"t1": 2.7, "t2": 2.0, "flair": 2.0}  # white matter makes a T1's middle bright
 LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
-# Between the two values, either contrast passes.
-BRIGHT_FLUID = (1.1, 1.6)  # the corpus's T1s and FLAIRs reach 0.85, and its T2s start at 1.4
-BRIGHT_CORTEX = (0.82, 0.95)  # its T1s reach 0.86, and its FLAIRs start at 1
+# Between the two values either contrast passes, and so it does if one half of the brain passes.
+BRIGHT_FLUID = (1.2, 1.5)  # the corpus's T1s and FLAIRs reach 1.15, and its T2s start at 1.45
+BRIGHT_CORTEX = (0.85, 0.96)  # its T1s reach 0.84, and its FLAIRs start at 0.98
+DARK_LINES = 0.88  # of bright fluid: its T1s reach 0.81, and its FLAIRs start at 0.96
 SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 
 SENTENCES = {
@@ -102,14 +103,15 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
 def _other_contrast(scan: Measures, contrast: str) -> tuple[str, str] | None:
     """What it looks like instead, and by which sign."""
     if contrast == "t2":
-        is_dark = scan.bright_fluid < BRIGHT_FLUID[0]
+        is_dark = max(scan.bright_fluid) < BRIGHT_FLUID[0]
         return ("a T1 or a FLAIR", "its fluid is not bright") if is_dark else None
-    if scan.bright_fluid > BRIGHT_FLUID[1]:
+    if min(scan.bright_fluid) > BRIGHT_FLUID[1]:
         return "a T2", "its fluid is bright"
-    if scan.bright_cortex is None:
+    if not scan.bright_cortex:
         return None
-    if contrast == "t1" and scan.bright_cortex > BRIGHT_CORTEX[1]:
+    if contrast == "t1" and min(scan.bright_cortex) > BRIGHT_CORTEX[1]:
         return "a FLAIR or a newborn's scan", "its grey matter is brighter than its white matter"
-    if contrast == "flair" and scan.bright_cortex < BRIGHT_CORTEX[0]:
+    has_dark_lines = max(scan.bright_fluid) < DARK_LINES
+    if contrast == "flair" and max(scan.bright_cortex) < BRIGHT_CORTEX[0] and has_dark_lines:
         return "a T1", "its grey matter is darker than its white matter"
     return None

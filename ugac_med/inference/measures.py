@@ -16,6 +16,7 @@ EVEN_MM = 3.0  # over longer steps, a slab changes alike whatever its header say
 THINNEST_MM = 55  # that shows which way a head lies
 NEAREST_COPY_MM = 24
 NORMAL_MAD = 0.6745
+TAIL = 0.12  # of the brain: more than the vessels that a contrast agent makes bright
 
 
 class Measures:
@@ -151,23 +152,25 @@ class Measures:
         return max(misses)
 
     @cached_property
-    def bright_fluid(self) -> float:
-        """Thin bright lines over thin dark ones. Sulci are such lines, and a tumour is none."""
+    def bright_fluid(self) -> list[float]:
+        """Thin bright lines over thin dark ones, in each half. Sulci are such lines."""
         lines = self._image / np.maximum(ndimage.median_filter(self._image, (1, 5, 5)), TINY)
-        return _skew(lines[self._brain], 0.04)
+        return [_skew(lines[half], TAIL) for half in self._halves]
 
     @cached_property
-    def bright_cortex(self) -> float | None:
-        """Of the tissue beside dark fluid, against that far from it. None if either is absent."""
-        even, brain = self._even, self._brain
+    def bright_cortex(self) -> list[float]:
+        """Of the tissue beside dark fluid against that far from it, in each half that has both."""
+        even, found = self._even, []
         from_fluid = np.stack([ndimage.distance_transform_cdt(plane >= 0.72) for plane in even])
-        cortex, deep = brain & (from_fluid == 2), brain & (from_fluid > 4)
-        if not (cortex.any() and deep.any()):
-            return None
-        rim = _ratio(np.median(even[cortex]), np.median(even[deep]))
-        tail = _skew(even[brain & (from_fluid > 1)], 0.05)
-        # In a harsh T1 the cortex passes for fluid, and so shows as a wide grey band.
-        return rim * tail**0.1 - float(np.mean((even[brain] > 0.45) & (even[brain] < 0.8)))
+        for half in self._halves:
+            cortex, deep = half & (from_fluid == 2), half & (from_fluid > 4)
+            if cortex.any() and deep.any():
+                rim = _ratio(np.median(even[cortex]), np.median(even[deep]))
+                tail = _skew(even[half & (from_fluid > 1)], TAIL)
+                # In a harsh T1 the cortex passes for fluid, and so shows as a wide grey band.
+                grey = np.mean((even[half] > 0.45) & (even[half] < 0.8))
+                found.append(rim * tail**0.1 - float(grey))
+        return found
 
     @cached_property
     def unevenness(self) -> float:
@@ -188,6 +191,13 @@ class Measures:
             return 0, 0.0
         cube = orientation.cube_of(orientation.coarse(self._shrunk, (EVEN_MM,) * 3))
         return orientation.pose_of(cube)
+
+    @cached_property
+    def _halves(self) -> list[np.ndarray]:
+        """Of the brain. A tumour may spoil one."""
+        rows = np.indices(self._brain.shape)[1]
+        is_left = rows <= rows[self._brain].mean()
+        return [half for half in (self._brain & is_left, self._brain & ~is_left) if half.any()]
 
     @cached_property
     def _shrunk(self) -> torch.Tensor:
