@@ -118,7 +118,7 @@ def test_no_two_calls_write_one_subject(first, allowed, source, out, capsys):
 
 def test_wrong_labels(source, out):
     for given, label, cause in [
-        (source, "01 4", "has no sub-4"),
+        (source, "01 4", "has no 4"),
         (source, [], "at least one"),
         (source / "sub-01", "01", "needs a BIDS dataset"),
     ]:

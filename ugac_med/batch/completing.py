@@ -50,8 +50,9 @@ class Completion:
             orders = [self._order(exam, target) for target in missing] or [_whole(exam)]
             paths = (entry.found.path for entry in exam.entries)
             case = Case.of(paths, index.root, missing) if exam.layout == "brats" else None
-            whose = {"person": exam.person, "visit": exam.visit}
-            plan.orders.extend(replace(order, named=True, case=case, **whose) for order in orders)
+            for order in orders:
+                own = replace(order, person=exam.person, visit=exam.visit, named=True, case=case)
+                plan.orders.append(own)
 
             shown = list(self.wanted)
             if ENHANCED not in map(usual_spelling, self.known) and (case or some_enhanced):

@@ -11,7 +11,7 @@ from ugac_med.batch.manifest import Cell, ExamRecord, Item, Manifest
 from ugac_med.batch.orders import Order
 from ugac_med.batch.sidecar import Sidecar
 from ugac_med.errors import OUT_OF_MEMORY, ScanError, UserError, is_out_of_memory
-from ugac_med.findings import Kind
+from ugac_med.findings import Finding, Kind
 from ugac_med.io.dicom.scan import DicomScan
 from ugac_med.io.scan import Acquisition, Scan, Unusable
 
@@ -70,7 +70,7 @@ class Ledger:
             self.expected[position],
             status="done",
             outputs={k: normpath(f"{relative}/../{name}") for k, name in sidecar.files.items()},
-            findings=tuple(dict.fromkeys(findings)),  # type: ignore[arg-type]
+            findings=tuple(map(Finding.of, dict.fromkeys(findings))),
             trust=sidecar.trust,
             expected_error=sidecar.expected_error,
             sidecar=relative,
@@ -78,9 +78,10 @@ class Ledger:
         return item
 
     def add_findings(self, position: int, findings: Sequence[str]) -> None:
-        self.expected[position] = replace(self.expected[position], findings=tuple(findings))  # type: ignore[arg-type]
+        found = tuple(map(Finding.of, findings))
+        self.expected[position] = replace(self.expected[position], findings=found)
         if item := self.items.get(position):
-            self.items[position] = replace(item, findings=self.expected[position].findings)
+            self.items[position] = replace(item, findings=found)
 
     def fail(self, position: int, reason: str) -> None:
         self.items[position] = replace(self.expected[position], reason=reason)

@@ -101,7 +101,7 @@ class Manifest(BaseModel, frozen=True):
         """Of any release. Raises UserError."""
         if not path.exists():
             raise UserError(f"There is no {path}. Give the output folder of `ugac-med translate`.")
-        content = read_json(path) | {"written_by": WRITTEN_BY}
+        content = read_json(path)
         try:
             if content["format"] == 1:
                 for item in content["items"]:
@@ -109,7 +109,7 @@ class Manifest(BaseModel, frozen=True):
                         item["trust"] = None
                     item["findings"] = old_findings(item)
                 content["format"] = 2
-            return cls(**content)
+            return cls.model_validate(content | {"written_by": WRITTEN_BY})
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise UserError(
                 f"{path} is not from {OUTPUT_MARK}, or damaged, or not from this version. Move it "

@@ -329,7 +329,7 @@ def _opens(path: Path) -> bool:
                     pass
             return path.stat().st_size > 0
         if path.suffix == ".nii":
-            np.asarray(nib.Nifti1Image.load(path).dataobj)
+            nib.Nifti1Image.from_bytes(path.read_bytes()).get_fdata(dtype=np.float32)
         else:
             with Image.open(path) as picture:
                 picture.load()

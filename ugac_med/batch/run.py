@@ -222,7 +222,7 @@ def _record(row: Row, names: Names) -> ExamRecord:
         contrast: Cell("real", why, names[real]) if real else Cell("missing", why)
         for contrast, (why, real) in row.contrasts.items()
     }
-    scans = tuple(ScanRecord(names[found], *choice) for found, *choice in row.scans)  # type: ignore[arg-type]
+    scans = tuple(ScanRecord(names[f], name, used, why) for f, name, used, why in row.scans)
     return ExamRecord(row.person, row.visit, cells, scans)
 
 

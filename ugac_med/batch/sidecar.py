@@ -116,7 +116,7 @@ class Sidecar(BaseModel, frozen=True, extra="allow"):
     def changed(self, **stored: Any) -> "Sidecar":
         """A checked copy. The keys are the file's."""
         kept = self.model_dump(by_alias=True, exclude={"warnings", "findings"})
-        return Sidecar(**kept | {"findings": self.findings} | stored)
+        return Sidecar.model_validate(kept | {"findings": self.findings} | stored)
 
     def gives(self, wanted: "Sidecar") -> bool:
         """Whether it comes from the same inputs, model and settings.
