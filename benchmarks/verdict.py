@@ -118,6 +118,9 @@ def main() -> None:
         first, *rest = cases_of(paths, given.model, given.seed + turn, damage[turn :: len(people)])
         clean[folder].append(first)
         damaged += rest
+        for case in (first, *rest):
+            kind = case.kind.name if case.kind else "clean"
+            print(f"{case.direction:16} {kind:14} {case.loss:5.1f} dB  {case.reason}", flush=True)
 
     for folder, own in clean.items():
         tell(f"clean, {folder}", own)
@@ -130,9 +133,6 @@ def main() -> None:
     tell("  of kinds held out", [case for case in bad if case.kind in HELD_OUT])
     for direction in sorted({case.direction for case in bad}):
         tell(f"  {direction}", [case for case in bad if case.direction == direction])
-    for case in bad:
-        if case.kind and not case.reason:
-            print(f"missed: {case.kind.name}, {case.direction}, {case.loss:.1f} dB")
 
 
 if __name__ == "__main__":
