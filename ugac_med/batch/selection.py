@@ -59,11 +59,7 @@ def select_scans(
     input_path: Path, sources: Sequence[str], target: str, options: Options
 ) -> list[Candidate]:
     return select_among(
-        index_for(input_path, [*sources, target], options),
-        sources,
-        target,
-        options,
-        options.spacing,
+        index_for(input_path, [*sources, target], options), sources, target, options
     )
 
 
@@ -79,11 +75,7 @@ def index_for(input_path: Path, contrasts: Sequence[str], options: Options) -> I
 
 
 def select_among(
-    index: Index,
-    sources: Sequence[str],
-    target: str,
-    options: Options,
-    spacing: float | None = None,
+    index: Index, sources: Sequence[str], target: str, options: Options
 ) -> list[Candidate]:
     """A candidate for each entry.
 
@@ -97,7 +89,7 @@ def select_among(
         else:
             candidate = _by_contrast(entry, sources, options.select == "all")
         if candidate.scans and options.only_missing:
-            candidate = _if_missing(candidate, entry, exam, target, spacing)
+            candidate = _if_missing(candidate, entry, exam, target, options.spacing)
         elif candidate.scans:
             unread = (e.scan for e in exam.scans(target) if e.scan not in candidate.scans)
             candidate = replace(candidate, real=next(unread, None))

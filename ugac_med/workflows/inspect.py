@@ -29,7 +29,6 @@ def describe(
     direction: str | None = None,
     *,
     contrasts: Sequence[str] | None = None,
-    spacing: float | None = None,
     write_table: Path | None = None,
     **given: Any,
 ) -> Description:
@@ -49,16 +48,14 @@ def describe(
     if not index.entries:
         return Description("Nothing is usable: no DICOM or NIfTI file was found.", 1)
     if direction:
-        verdicts = [
-            _as_translated(c, index) for c in select_among(index, sources, target, options, spacing)
-        ]
+        verdicts = [_as_translated(c, index) for c in select_among(index, sources, target, options)]
     else:
         verdicts = [_as_completed(entry, wanted) for entry in index.entries]
     rows = [_row(entry, *verdict) for entry, verdict in zip(index.entries, verdicts, strict=True)]
     counts = Counter(word for word, _ in verdicts)
     parts = [
         _table([HEADINGS, *rows]),
-        _people(index.exams, wanted, spacing),
+        _people(index.exams, wanted, options.spacing),
         f"{counts['use']} to use, {counts['skip']} to skip, {counts['fail']} would fail.",
     ]
     if write_table:
