@@ -1,4 +1,4 @@
-"""Draw the README's picture: the shipped model on a generated head with a tumour.
+"""Draw the README's picture: thick stacks of a generated head, and what is made of them.
 
 python -m benchmarks.picture docs/images/translation.png
 """
@@ -13,9 +13,10 @@ from ugac_med import Translator
 from ugac_med.simulation.anatomy import generate_head
 from ugac_med.simulation.tissues import T
 from ugac_med.simulation.volumes import clean_scans
+from ugac_med.synthesis.resampling import divided, resampled
 from ugac_med.volume import Volume
 
-TUMOUR_MM = 18
+TUMOUR_MM, THICK_MM = 18, 5
 
 
 def head_with_tumour() -> tuple[dict[str, Volume], np.ndarray]:
@@ -29,27 +30,42 @@ def head_with_tumour() -> tuple[dict[str, Volume], np.ndarray]:
     return clean_scans(tissues, ["t1", "t2", "flair"]), tumour.T
 
 
+def thick(scan: Volume, axis: int) -> Volume:
+    shape = list(scan.voxels.shape)
+    shape[axis] //= THICK_MM
+    grid = divided(scan.grid, shape)
+    return Volume(resampled(scan, grid, as_scanned=True), grid.affine)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path)
     file = parser.parse_args().file
     scans, tumour = head_with_tumour()
-    made = Translator.load().translate_volume(scans["t1"]).volumes
-    panels = {
-        "T1": (scans["t1"], "gray", 1.4),
-        "synthetic T2": (made["translation"], "gray", 3.8),
-        "uncertainty σ": (made["uncertainty"], "magma", 1.2),
-        "true T2": (scans["t2"], "gray", 3.8),
+    t1, t2 = thick(scans["t1"], axis=0), thick(scans["t2"], axis=2)
+    made = {
+        target: Translator.load(None, f"t1+t2_to_{target}", spacing=1).translate_volume(t1, t2)
+        for target in ("t1", "flair")
     }
-    figure = Figure(figsize=(9, 3.2), facecolor="black", layout="constrained")
-    depth = tumour.sum((0, 1)).argmax()
-    for axes, (title, (volume, colours, top)) in zip(
-        figure.subplots(1, 4), panels.items(), strict=True
+    columns = {
+        f"given: T1, {THICK_MM} mm": (t1, "gray", 1.4),
+        f"given: T2, {THICK_MM} mm": (t2, "gray", 3.8),
+        "made: T1, 1 mm": (made["t1"].volumes["translation"], "gray", 1.4),
+        "made: FLAIR, 1 mm": (made["flair"].volumes["translation"], "gray", 2.3),
+        "its uncertainty σ": (made["flair"].volumes["uncertainty"], "magma", 0.6),
+    }
+    figure = Figure(figsize=(10, 6.6), facecolor="black", layout="constrained")
+    centre = np.argwhere(tumour).mean(axis=0) / tumour.shape
+    for panels, (title, (volume, colours, top)) in zip(
+        figure.subplots(3, len(columns)).T, columns.items(), strict=True
     ):
-        axes.imshow(volume.voxels[..., depth].T, colours, vmin=0, vmax=top, origin="lower")
-        axes.set_title(title, color="white")
-        axes.axis("off")
-    figure.savefig(file)
+        panels[0].set_title(title, color="white")
+        for axis, panel in zip((2, 1, 0), panels, strict=True):
+            plane = volume.voxels.take(int(centre[axis] * volume.voxels.shape[axis]), axis).T
+            across, up = np.delete(volume.spacing, axis)
+            panel.imshow(plane, colours, vmin=0, vmax=top, origin="lower", aspect=up / across)
+            panel.axis("off")
+    figure.savefig(file, dpi=90)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ from ugac_med.inferers.slices import SliceInferer
 from ugac_med.io.discovery import find_scans
 from ugac_med.io.scan import Scan
 from ugac_med.store.model_file import Model, locate
+from ugac_med.synthesis.network import PLANES
 
 SIDE, SLICES = 256, 78
 BASELINE_SLICES = 4  # it does the same work for every slice, so a sample gives its time
@@ -74,9 +75,11 @@ def convolution_rates(hardware: Hardware) -> dict[str, Timer]:
 
 def measure_network(model: Model, hardware: Hardware, rounds: int) -> None:
     """Whole slices in, and float32 outputs in the main memory out. No air is skipped."""
-    plain, slices = model.network(model.directions[0]), torch.rand(1, SLICES, SIDE, SIDE)
+    direction = model.directions[0]
+    plain = model.network(direction)
+    slices = torch.rand(PLANES if model.reads_exams else 1, SLICES, SIDE, SIDE)
     work = gigaflop(plain, with_context(slices, plain, 1.0)[None, :, 0])
-    network = for_inference(model.network(model.directions[0]), hardware)
+    network = for_inference(model.network(direction), hardware)
     infer = partial(Runner(network, SliceInferer(air_level=0), hardware).run, slices, 1.0)
     infer()
     timer = {"network": lambda: median(seconds(infer) for _ in range(3))}

@@ -56,7 +56,7 @@ class ExamGenerator(nn.Module):
     def forward(self, planes: Tensor) -> Tensor:
         height, width = planes.shape[-2], planes.shape[-1]
         if height % 2 or width % 2:
-            planes = functional.pad(planes, [0, width % 2, 0, height % 2])
+            planes = functional.pad(planes, [0, width % 2, 0, height % 2], mode="replicate")
         features = self.stem(planes.contiguous(memory_format=torch.channels_last))
         made = self.head(self.backbone(features)).float().contiguous()
         image, scale, shape, gains = made.unflatten(1, (len(self.targets), -1)).split(
