@@ -104,7 +104,9 @@ def test_a_wrong_call_is_one_line(options, message, tmp_path, monkeypatch, capsy
 def test_an_overlay_may_add_items_that_it_uses(tmp_path):
     overlay = tmp_path / "wide.json"
     overlay.write_text(json.dumps({"width": 12, "generator::widths": ["@width", "@width"]}))
-    assert Bundle.shipped("train", {}, [overlay]).blueprint("generator")["widths"] == [12, 12]
+    settings = Bundle.shipped("train", {}, [overlay])["train::settings"]
+    assert settings.generator["widths"] == [12, 12]
+    assert settings.changed == {"width", "generator::widths"}
 
 
 def test_inspect_and_help_do_without_torch(heads):

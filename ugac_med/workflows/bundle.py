@@ -48,16 +48,14 @@ class Bundle:
         self._origins: dict[str, Path] = {}
         for file, overlay in zip(files[1:], overlays, strict=True):
             self._merge(overlay, f"{file} sets {{}}")
-            self._origins |= dict.fromkeys(
-                (re.findall(r"\w*", k.lstrip("+"))[0] for k in overlay), file
-            )
+            self._origins |= {re.split("::|#", key.lstrip("+"))[0]: file for key in overlay}
         self._merge(overrides, "Unknown option --{}")
         self._refuse_unknown_ids()
         self.parser.parse()
         # References get an item that is resolved already as it is.
         words = {k: plain(v) for k, v in self.parser.get().items() if plain(v) is not v}
         self._resolved = self.parser.ref_resolver.resolved_content
-        self._resolved.update(words | self.literals)
+        self._resolved.update(words | self.literals, typed={})  # MONAI would replace an empty one
         self._resolved["typed"] = self.typed
 
     @classmethod
