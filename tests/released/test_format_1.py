@@ -43,9 +43,9 @@ def test_a_model_of_pictures_gives_the_same_pictures(model):
     checks.assert_same_pictures("new")
 
 
-def test_an_exported_bundle_runs_by_its_own_config():
-    places = {"dataset_dir": f"{PAIRS}/t1", "output_dir": "new"}
-    assert checks.run_exported("exported/t1_to_t2", **places) == 0
+def test_a_bundle_that_is_exported_again_runs_by_its_own_config():
+    assert ugac_med("export", "exported/t2_to_t1", "again") == 0
+    assert checks.run_exported("again/t1_to_t2", dataset_dir=f"{PAIRS}/t1", output_dir="new") == 0
     checks.assert_same_volumes("new", "out")
 
 
@@ -95,9 +95,6 @@ def test_an_evaluation_is_made_again_with_the_same_scores():
     checks.assert_evaluated_alike(PAIRS)
 
 
-def test_a_model_is_calibrated_and_exported_again():
+def test_a_model_is_calibrated_again():
     assert ugac_med("calibrate", PAIRS, model="run_scans", output_dir="again") == 0
-    assert ugac_med("export", "exported/t2_to_t1", "bundles_again") == 0
-    words = ("translate", f"{PAIRS}/t1", "new", "--no-report")
-    assert ugac_med(*words, model="bundles_again/t1_to_t2", precision="float32") == 0
-    checks.assert_same_volumes("new", "out")
+    assert ugac_med("translate", f"{PAIRS}/t1", "new", "--no-report", model="again") == 0

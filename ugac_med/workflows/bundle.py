@@ -14,7 +14,6 @@ from pydantic import ValidationError
 from ugac_med import shipped
 from ugac_med.errors import UserError
 from ugac_med.store.blueprint import Blueprint, record
-from ugac_med.store.former_names import current_name
 from ugac_med.store.model_file import Model, locate
 from ugac_med.validation import describe, flatten, suggestion
 
@@ -29,7 +28,7 @@ class Bundle:
 
     Args:
         literals: options as the user typed them, which MONAI must not interpret.
-        is_former: whether the first file is that of a bundle exported in format 1 or 2.
+        is_former: whether the first file is that of a bundle exported in format 2.
     """
 
     def __init__(
@@ -196,11 +195,9 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _upgraded(former: dict[str, Any], current: dict[str, Any]) -> dict[str, Any]:
-    """Its choices under today's class names, in today's wiring."""
-    renamed = re.sub(r"ugac_med[\w.]+", lambda name: current_name(name[0]), _text(former))
+    """Its choices, in today's wiring."""
     wiring = re.compile(r"ugac_med\.(workflows|inference\.dataset)|@(config|train::)")
-    items = json.loads(renamed).items()
-    return current | {key: value for key, value in items if not wiring.search(_text(value))}
+    return current | {key: item for key, item in former.items() if not wiring.search(_text(item))}
 
 
 def _text(config: object) -> str:

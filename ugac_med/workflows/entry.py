@@ -47,7 +47,7 @@ def run(command: Callable[[], Any]) -> None:
 
 
 def inference(marker: object = None) -> None:
-    """The entry of a bundle that was exported in format 1 or 2."""
+    """The entry of a bundle that was exported in format 2."""
     run(lambda: _of_command_line("inference", is_former=True).run())
 
 
