@@ -35,7 +35,7 @@ class Entry(BaseModel, frozen=True):
     note: str = ""
 
 
-class Decisions(BaseModel):
+class Decisions(BaseModel, extra="forbid"):
     """By the id of a row. None is ever dropped, so it is back if its translation is."""
 
     format: Literal[1] = 1
@@ -45,7 +45,7 @@ class Decisions(BaseModel):
     def of(cls, output_dir: Path) -> "Decisions":
         path = output_dir / DECISIONS_FILE
         try:
-            return cls.model_validate_json(path.read_bytes(), extra="forbid")
+            return cls.model_validate_json(path.read_bytes())
         except FileNotFoundError:
             return cls()
         except ValueError as error:
@@ -100,7 +100,7 @@ def _read(path: Path) -> tuple[list[str], dict[int, dict[str, str]]]:
         raise UserError(f'it has two columns for "{twice[0]}"')
     if {"id", "input"}.isdisjoint(columns):
         raise UserError('it needs a column "id" or "input"')
-    records = {}
+    records: dict[int, dict[str, str]] = {}
     for number, cells in enumerate(lines, first + 1):
         if any(cell and not name for name, cell in zip_longest(columns, cells)):
             raise UserError(f"its row {number} has a cell under no heading")
