@@ -89,7 +89,7 @@ def test_running_out_of_memory_names_the_setting(
     monkeypatch.setattr(CycleStep, "learn", full)
     places = {"dataset_dir": heads, "tracking_uri": tracking_uri, "output_dir": tmp_path}
     assert ugac_med("train", **SMALL, **places, recipe="ugac", max_steps=2) == 2
-    assert "Lower --patches::count (now 2)" in capsys.readouterr().err
+    assert "Lower --patches::count" in capsys.readouterr().err
 
 
 def test_a_narrow_strided_convolution_is_right_in_bfloat16(tmp_path):

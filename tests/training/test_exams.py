@@ -18,6 +18,7 @@ from ugac_med.store.model_file import EXAM, Model, locate
 
 BRIEF = {"exams::size": 32, "exams::count": 3, "exams::simulated": 0, "reviews": 1}
 NEW = {"exams::widths": "[16,16]", "recipes::exams::learning_rate": 0.01}
+WHOLE_HEADS = {"exams::lesions": 0, "exams::stripped": 0, "exams::thick": 0}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +36,7 @@ def train(tracking_uri):
 @pytest.fixture(scope="module")
 def start(train, pairs, tmp_path_factory):
     run = tmp_path_factory.mktemp("start")
-    assert train(run, pairs_dir=pairs, max_steps=60, **NEW) == 0
+    assert train(run, pairs_dir=pairs, max_steps=150, **NEW | WHOLE_HEADS) == 0
     return run
 
 
@@ -72,6 +73,7 @@ def test_adapting_that_shows_no_gain_keeps_the_start(train, start, heads, tmp_pa
     assert "so the starting weights are kept" in caplog.text
     assert "These are round trips" in caplog.text
     assert same_weights(tmp_path, start)
+    assert Model.load(locate(tmp_path)).seen == Model.load(locate(start)).seen
 
 
 def test_a_contrast_is_added_and_a_loss_of_ones_own_counts(train, start, pairs, tmp_path):
@@ -101,7 +103,11 @@ def test_it_starts_from_the_generators_of_shipped_2(train, heads, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "--hold_out 0"), ({"recipe": "adapt"}, "start from --model shipped-2")],
+    [
+        ({}, "--hold_out 0"),
+        ({"recipe": "adapt"}, "start from --model shipped-2"),
+        ({"recipes::exams::adversarial": 1}, "has no adversarial"),
+    ],
 )
 def test_adapting_that_cannot_work_is_refused(train, start, options, message, tmp_path, capsys):
     few = write_heads(tmp_path / "few", t1=(0,), t2=(1,))

@@ -32,6 +32,11 @@ OF_CYCLE = (
     *(f"patches::{name}" for name in ("zoom_share", "zoom_range", "gain", "emphasis")),
     *("lesions", "registration"),
 )
+# The fields of a recipe that it reads.
+IN_EXAMS = (
+    *("anchor", "squared", "similarity", "sharpness", "error", "cycle"),
+    *("learning_rate", "cycle_from", "opening_steps"),
+)
 DEEPEST_RECORD = 6
 
 
@@ -39,11 +44,10 @@ def with_defaults(data: TrainingData) -> TrainingData:
     """With a recipe, a budget and a share of simulated heads, wherever the user named none."""
     earlier = checkpoint_to_resume(data.folder)
     begun = earlier.settings if earlier else {}
-    for name, file in SHIPPED_FILES.items() if str(data.settings.model) == SHIPPED_NAME else ():
-        if "model" in begun and begun["model"] == sha256_of(file):  # the name has moved on since
-            data = TrainingData(
-                data.settings.model_copy(update={"model": Path(name)}), data.sources
-            )
+    if str(data.settings.model) == SHIPPED_NAME and "model" in begun:  # the name may have moved on
+        names = {sha256_of(file): name for name, file in SHIPPED_FILES.items()}
+        model = Path(names.get(begun["model"], SHIPPED_NAME))
+        data = TrainingData(data.settings.model_copy(update={"model": model}), data.sources)
     recipe = data.settings.recipe or _recipe(data, begun.get("recipe"))
     settings = data.settings.model_copy(update={"recipe": recipe})
     if not (settings.max_steps or settings.max_minutes):
@@ -114,15 +118,16 @@ def _recipe(data: TrainingData, earlier: str | None) -> str:
         return EXAMS
     if settings.dataset_dir or settings.data_spec or not settings.pairs_dir:
         return "adapt" if data.start else "anchored"
-    tunes_paired = settings.changes(*OF_CYCLE, "patches", "losses", "recipes::paired")
-    is_paired = tunes_paired or any(
-        name.split("::")[0].endswith("_loss") for name in settings.changed
-    )
+    losses = [f"{term.name}_loss" for term in settings.losses]
+    is_paired = settings.changes(*OF_CYCLE, *losses, "losses", "patches", "recipes::paired")
     return "paired" if data.start or is_paired or earlier == "paired" else EXAMS
 
 
 def _for_exams(settings: TrainSettings, data: TrainingData) -> TrainSettings:
     """A model can take round trips at once. Adapting is gentler, on the site's scans alone."""
+    chosen = settings.chosen.model_dump(exclude_defaults=True, exclude=set(IN_EXAMS))
+    if foreign := [name for name, value in chosen.items() if value or name == "uncertainty"]:
+        raise UserError(f"The recipe {EXAMS} has no {foreign[0]}. Leave that setting out.")
     sizes = [name for name in ("count", "size") if settings.changes(f"patches::{name}")]
     mix, recipe = {name: getattr(settings.patches, name) for name in sizes}, {}
     if data.start and not settings.changes("recipes::exams::cycle_from"):
@@ -151,10 +156,8 @@ def _as_begun(settings: TrainSettings, earlier: Checkpoint) -> TrainSettings:
     recipe, old = f"recipes::{settings.recipe}", earlier.settings
 
     def then(item: str, names: Any) -> dict[str, Any]:
-        keys = {
-            name: f"{item}::{name}" for name in names if not settings.changes(f"{item}::{name}")
-        }
-        found = {name: old.get(key.replace("::", ".")) for name, key in keys.items()}
+        own = [name for name in names if not settings.changes(f"{item}::{name}")]
+        found = {name: old.get(f"{item}.{name}".replace("::", ".")) for name in own}
         return {name: value for name, value in found.items() if value is not None}
 
     chosen = settings.chosen.model_dump()

@@ -11,7 +11,7 @@ from ugac_med.direction import Direction
 from ugac_med.engines.cycle_examples import CycleExamples
 from ugac_med.engines.monitor import Monitor, row_of
 from ugac_med.engines.selection import Scores, lesion_kept
-from ugac_med.engines.watch import PictureProbe, Probe
+from ugac_med.engines.watch import WARNINGS, PictureProbe, Probe
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
@@ -45,7 +45,8 @@ class CycleMonitor(Monitor):
             errors = outputs[-2:, outputs.shape[1] // 2] if model.uncertainty else ()
             rows[str(direction)] = row_of(*probe.shown(translation), *errors)
             if judge:
-                self.warn([str(direction)], probe.failures(translation), step)
+                found = probe.failures(translation)
+                self.warn([str(direction)], {name: name in found for name in WARNINGS}, step)
         self.show(rows, model, step)
 
     def score(self, model: Model, step: int) -> Scores:

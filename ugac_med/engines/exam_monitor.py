@@ -92,7 +92,7 @@ class ExamMonitor(Monitor):
                 rows[f"{source}_to_{target}"] = row_of(given.numpy(), image.numpy(), *errors)
                 spreads.append(made[:, 0][inside].std() / planes[:, MIDDLE][inside].float().std())
         if judge:
-            self.warn(model.directions, ["collapse"] * bool(max(spreads) < COLLAPSED_SPREAD), step)
+            self.warn(model.directions, {"collapse": bool(max(spreads) < COLLAPSED_SPREAD)}, step)
         self.show(rows, model, step)
 
     def score(self, model: Model, step: int) -> Scores:

@@ -16,7 +16,7 @@ from ugac_med.synthesis.examples import Batch
 from ugac_med.synthesis.losses import losses
 from ugac_med.synthesis.network import ExamGenerator
 
-WARM_UP_STEPS = 150
+WARM_UP_STEPS, WARM_UP_SHARE = 150, 0.1  # whichever ends first
 FALLING_SHARE = 0.85  # the rate is flat at first, and falls linearly over this share of the budget
 MOST_GRADIENT = 2.0
 IN_RECIPE = {"absolute": "anchor"}
@@ -43,7 +43,8 @@ class ExamStep(Step):
 
     def rate(self, number: int, progress: float) -> float:
         fall = min(1, max((1 - progress) / FALLING_SHARE, FINAL_RATE))
-        return self.recipe.learning_rate * fall * min(1, (number + 1) / WARM_UP_STEPS)
+        rise = min(1, max((number + 1) / WARM_UP_STEPS, progress / WARM_UP_SHARE))
+        return self.recipe.learning_rate * rise * fall
 
     def weights(self) -> dict[str, Weights]:
         return {EXAM: dict(deepcopy(self.averaged).cpu().state_dict())}

@@ -114,7 +114,8 @@ class Loop:
             training["comparison"] = self.selection.verdict(self.scores, people, caveat)
         model = replace(model, weights=model.weights | self.selection.weights, training=training)
         self.state.finished, self.state.anchors = True, {}
-        self._save(replace(model, seen=self.start.seen | self.monitor.seen(model)))
+        seen = {} if self.selection.keeps_start else self.monitor.seen(model)
+        self._save(replace(model, seen=self.start.seen | seen))
         self.monitor.tracker.artifact(self.folder.path / FILE_NAME)
 
     def _learn(self) -> dict[str, Tensor]:

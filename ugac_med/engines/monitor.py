@@ -84,13 +84,15 @@ class Monitor(ABC):
         if self.settings.track_pictures:  # they show a patient
             self.tracker.artifact(path, "pictures")
 
-    def warn(self, directions: Sequence[str], failures: list[str], step: int) -> None:
+    def warn(self, directions: Sequence[str], checks: Mapping[str, bool], step: int) -> None:
+        """`checks` says, for some keys of WARNINGS, whether that failure shows."""
+        failures = [name for name, shows in checks.items() if shows]
         self.failures |= dict.fromkeys(directions, failures)
         name = directions[0] if len(directions) == 1 else EXAM
         for failure in failures:
             logger.warning("%s at step %d: %s.", name, step, WARNINGS[failure])
             self.tracker.tag(f"warning/{name}/{failure}", f"step {step}: {WARNINGS[failure]}")
-        self.tracker.metrics({f"watch/{name}/{k}": float(k in failures) for k in WARNINGS}, step)
+        self.tracker.metrics({f"watch/{name}/{k}": float(v) for k, v in checks.items()}, step)
 
 
 def row_of(source: np.ndarray, translation: np.ndarray, *errors: Tensor) -> dict[str, np.ndarray]:

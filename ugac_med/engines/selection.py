@@ -86,6 +86,10 @@ class Selection:
     def weights(self) -> dict[str, Any]:
         return {name: record["weights"] for name, record in self.state.get("best", {}).items()}
 
+    @property
+    def keeps_start(self) -> bool:
+        return {record["step"] for record in self.state.get("best", {}).values()} == {0}
+
     def verdict(self, latest: Scores, people: int, caveat: str = "") -> dict[str, Any]:
         """Say how each direction compares, and give the same for the model's file."""
         record = {}

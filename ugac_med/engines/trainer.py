@@ -75,16 +75,13 @@ class UgacTrainer(Trainer):
         with (
             Ranks.join() as ranks,
             logging_redirect_tqdm(),
-            _explaining_full_gpu(self.dataset.settings.patches.count),
+            _explaining_full_gpu(),
             open_loop(self.dataset, self.hardware, ranks) as loop,
         ):
             if not loop:
                 return
-            self._loop, self.network, self.optimizer = (
-                loop,
-                loop.step.generators,
-                loop.step.optimizer,
-            )
+            self._loop = loop
+            self.network, self.optimizer = loop.step.generators, loop.step.optimizer
             self.state.iteration, self.state.epoch = loop.state.step, loop.epoch
             bar = {"bar_format": BAR_FORMAT, "smoothing": 0, **pace()}
             self._bar = tqdm(desc="Training", total=1.0, initial=loop.progress, **bar)
@@ -103,9 +100,8 @@ class UgacTrainer(Trainer):
         return [figures]
 
     def _after_epoch(self) -> None:
-        self.state.metrics |= {
-            k.replace(".", "/"): v for k, v in flatten(self._loop.scores).items()
-        }
+        for name, scores in self._loop.scores.items():
+            self.state.metrics |= {f"{name}/{key}": value for key, value in scores.items()}
         self.state.epoch = max(self.state.epoch, self._loop.epoch)
         if self._loop.is_over:
             self.terminate()
@@ -199,13 +195,13 @@ def _say_finished(state: Checkpoint, data: TrainingData) -> None:
 
 
 @contextmanager
-def _explaining_full_gpu(patches: int) -> Iterator[None]:
+def _explaining_full_gpu() -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
         raise UserError(
-            f"The GPU ran out of memory. Lower --patches::count (now {patches}), --patches::size "
-            "or --memory_gb, and start again with another --output_dir."
+            "The GPU ran out of memory. Lower --patches::count, --patches::size or --memory_gb, "
+            "and start again with another --output_dir."
         ) from error
 
 
