@@ -1,5 +1,6 @@
 """A training's settings. Each is the item of that name in train.json."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -32,11 +33,19 @@ EXAMS = "exams"  # the recipe of one generator for all directions
 OF_TARGETS = ("anchor", "level", "error", "sharpness", "squared", "similarity")
 LOSSES = ("cycle", "adversarial", "structure", "painting", *OF_TARGETS)
 
+
+def _listed(given: object) -> object:
+    """A command line gives t1,t2 or a JSON list."""
+    if not isinstance(given, str):
+        return given
+    return json.loads(given) if given.startswith("[") else given.split(",")
+
+
 Share = Annotated[float, Field(ge=0, lt=1)]
 Place = Annotated[Path, AfterValidator(Path.expanduser)] | None
 Domains = Annotated[
     list[str],
-    BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given),
+    BeforeValidator(_listed),
     AfterValidator(check_domains),
 ]
 
