@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import sys
 
 import nibabel as nib
@@ -12,7 +13,7 @@ from nibabel.affines import from_matvec
 from tests.evaluation.heads import head, save, save_model
 from ugac_med.data.fingerprint import fingerprint
 from ugac_med.errors import ScanError, UserError
-from ugac_med.evaluation import reading
+from ugac_med.evaluation import files, reading
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.evaluation.segmenter import Segmenter
@@ -134,6 +135,13 @@ def test_the_structures_reach_the_tables(evaluated, segment, tmp_path, capsys):
     assert (tmp_path / "out/structures.csv").read_text().splitlines()[1].startswith("a,run,3,")
     for text in (capsys.readouterr().out, (tmp_path / "out/report.html").read_text()):
         assert "volume_bias" in text
+
+
+def test_what_a_killed_evaluation_left_is_cleared_but_not_a_running_ones(tmp_path):
+    with files.new_results(tmp_path, True) as running:
+        killed = shutil.copytree(running, running.with_stem(".killed"))
+        with files.new_results(tmp_path, True):
+            assert running.exists() and not killed.exists()
 
 
 def test_a_users_own_folder_of_maps_is_left_alone(evaluated, tmp_path):

@@ -4,19 +4,22 @@ import csv
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
+from filelock import Timeout
+
 from ugac_med.errors import UserError, writing_to
 from ugac_med.evaluation.kept import MAPS_FOLDER
 from ugac_med.evaluation.results import Evaluation
-from ugac_med.io.atomic import PARTIAL_SUFFIX
+from ugac_med.io.atomic import PARTIAL_SUFFIX, locked, remove
 from ugac_med.io.json_file import read_json, write_json
 from ugac_med.text import csv_cell, printable
 
 JSON_FILE, REPORT_FILE, EARLIER_FOLDER = "evaluation.json", "report.html", "earlier"
+RUNNING = "running"
 TABLES = ("summary", "subjects", "robustness", "regions", "structures")
 FILES = (JSON_FILE, REPORT_FILE, *(f"{table}.csv" for table in TABLES))
 
@@ -34,8 +37,13 @@ def new_results(folder: Path, keep_maps: bool) -> Iterator[Path]:
                     "Choose another folder."
                 )
         folder.mkdir(parents=True, exist_ok=True)
+        for lock in list(folder.glob(f".*{PARTIAL_SUFFIX}/{RUNNING}")):
+            with suppress(Timeout):  # else its evaluation was killed, and may have left scans
+                locked(lock).release()
+                remove(lock.parent)
         staging = tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", folder)
-    with staging:
+    with staging, ExitStack() as stack:
+        stack.callback(locked(Path(staging.name, RUNNING)).release)
         yield Path(staging.name)
         with writing_to(folder):
             _set_aside(folder)
