@@ -45,14 +45,15 @@ gpu: .venv/installed-dev
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-# A DICOM validator, a DICOM renderer and two browsers. Without them, the tests that need them are skipped and say so.
+# A DICOM validator, a DICOM renderer and three browsers. Without them, the tests that need them are skipped and say so.
 # Debian has no driver for Firefox, so that comes from conda-forge.
 test-tools: .venv/installed-dev
 	@command -v dciodvfy >/dev/null && command -v dcm2pnm >/dev/null && command -v chromedriver >/dev/null \
-	&& { command -v firefox-esr || command -v firefox; } >/dev/null \
+	&& { command -v firefox-esr || command -v firefox; } >/dev/null && command -v WebKitWebDriver >/dev/null \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq \
-	     && apt-get install -qq -y dicom3tools dcmtk chromium chromium-driver firefox-esr >/dev/null; } \
-	|| echo "To run every test, install dicom3tools, dcmtk, chromium, chromium-driver and firefox-esr."
+	     && apt-get install -qq -y dicom3tools dcmtk chromium chromium-driver firefox-esr \
+	        webkit2gtk-driver xvfb >/dev/null; } \
+	|| echo "To run every test, install dicom3tools, dcmtk, chromium, chromium-driver, firefox-esr, webkit2gtk-driver and xvfb."
 	@command -v geckodriver >/dev/null || [ -x .venv/geckodriver/bin/geckodriver ] \
 	|| { conda=$$(command -v micromamba || command -v conda) \
 	     && "$$conda" create -q -y -p "$(CURDIR)/.venv/geckodriver" --override-channels -c conda-forge geckodriver; } \

@@ -20,6 +20,7 @@ validation:
 nav:
   - Home: index.md
   - Your first translation: first-translation.md
+  - Completing exams: completing.md
   - Training on your own scans: training.md
   - Adapting a model: adapting.md
   - Your own parts: extending.md
