@@ -142,6 +142,18 @@ def test_a_real_scan_that_comes_later_takes_its_place(source, out):
     assert files_under(out / "maps") == []
 
 
+def test_a_case_that_is_done_again_keeps_its_earlier_result_whole(source, out):
+    save_case(source / "A", without=["t2"])
+    complete(source, out)
+    before = contents(out / "maps/A") | {"A-t2w.nii.gz": (out / "A/A-t2w.nii.gz").read_bytes()}
+    save_brain(source / "A/A-t2f.nii.gz", seed=9)
+    assert complete(source, out).exit_status == 0
+    assert contents(out / "replaced_outputs/maps/A/A-t2w/1") == before
+    (out / "maps/A/A-t2w_scale.nii.gz").unlink()
+    complete(source, out)
+    assert not (out / "replaced_outputs/maps/A/A-t2w/2").exists()
+
+
 def test_other_layouts_are_named_for_person_and_contrast(source, out):
     save_brain(source / "anna/flair.nii.gz", spacing=(1, 1, 4))
     complete(source, out, wanted=["t2"])

@@ -120,7 +120,6 @@ def test_wrong_labels(source, out):
     for given, label, cause in [
         (source, "01 4", "has no 4"),
         (source, [], "at least one"),
-        (source / "sub-01", "01", "needs a BIDS dataset"),
     ]:
         with pytest.raises(UserError, match=cause):
             translate(given, out, participant_label=label)

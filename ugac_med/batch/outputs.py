@@ -262,7 +262,7 @@ def _put_in_place(sidecar_path: Path, sidecar: Sidecar, output_dir: Path) -> tup
     folder, stage = sidecar_path.parent, _stage_of(sidecar_path)
     if os.path.lexists(sidecar_path):  # first, so that no sidecar vouches for a mixed set
         sidecar_path.replace(stage / EARLIER_SIDECAR)
-    earlier = read_sidecar(stage / EARLIER_SIDECAR)
+    earlier = read_sidecar(stage / EARLIER_SIDECAR, sidecar_path.stem)
     kept_in = set_aside_folder(output_dir, sidecar_path.relative_to(output_dir).with_suffix(""))
 
     def is_disposable(kind: str, path: Path) -> bool:

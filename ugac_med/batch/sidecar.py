@@ -134,8 +134,8 @@ class Sidecar(BaseModel, frozen=True, extra="allow"):
         write_json(self.changed(written_by=WRITTEN_BY).model_dump(by_alias=True), path)
 
 
-def read_sidecar(path: Path) -> Sidecar | None:
-    """None unless the file is a whole sidecar of ours, of any release."""
+def read_sidecar(path: Path, stem: str = "") -> Sidecar | None:
+    """None unless the file is a whole sidecar of ours, of any release. `stem`: if renamed."""
     content = read_json(path)
     try:
         if content["written_by"]["name"] != OUTPUT_MARK:
@@ -149,7 +149,7 @@ def read_sidecar(path: Path) -> Sidecar | None:
     except (KeyError, TypeError, AttributeError, ValueError):
         return None
     # These become paths that are moved and deleted. Only a BraTS case's scan lies elsewhere.
-    in_case = rf"(\.\./)+([^/]+/)+{re.escape(path.stem)}\.nii(\.gz)?"
+    in_case = rf"(\.\./)+([^/]+/)+{re.escape(stem or path.stem)}\.nii(\.gz)?"
     is_sound = sidecar.files.keys() == sidecar.sizes.keys() and all(
         re.fullmatch(r"\w+", kind) and re.fullmatch(rf"[^/]*[^./][^/]*|{in_case}", name)
         for kind, name in sidecar.files.items()
