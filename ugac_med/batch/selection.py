@@ -9,7 +9,6 @@ from typing import Literal, Self
 from ugac_med.batch.request import Options
 from ugac_med.errors import UserError
 from ugac_med.exams import Entry, Exam, Index, find_exams
-from ugac_med.exams.index import input_root as input_root
 from ugac_med.findings import Kind
 from ugac_med.io.scan import Found, Scan, Unusable
 

@@ -12,7 +12,6 @@ from scipy import ndimage
 
 from ugac_med.batch.medium import select_pictures
 from ugac_med.batch.request import Options
-from ugac_med.batch.selection import input_root
 from ugac_med.errors import ScanError, UserError
 from ugac_med.evaluation.accuracy import psnr, ssim, steepness
 from ugac_med.evaluation.measure import COPY, Measurement, Scores, change
@@ -21,6 +20,7 @@ from ugac_med.evaluation.perturbations import PICTURE_NOISE, SHOWN_NOISE, Pertur
 from ugac_med.evaluation.results import Scored
 from ugac_med.evaluation.session import Models, Outcome
 from ugac_med.evaluation.uncertainty import EDGE_WINDOW, STRIDE, rank_correlation
+from ugac_med.exams.index import input_root
 from ugac_med.inference.translator import Translator
 from ugac_med.io.pictures.picture import to_grey
 from ugac_med.io.pictures.search import PictureFile

@@ -109,7 +109,8 @@ class DerivedSeriesWriter:
         image = Dataset()
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        image.update(dict.fromkeys(EMPTY))
+        for keyword in EMPTY:
+            setattr(image, keyword, None)
         if "BodyPartExamined" not in self._copied:
             image.Laterality = None  # required of an unknown part, and barred from an unpaired one
         image.update(self._copied)
