@@ -53,13 +53,16 @@ class WholeFolder:
     def __init__(self, output_dir: Path, options: Options, held: ExitStack) -> None:
         self.path, self._options, self._held = output_dir, options, held
 
-    def claim(self, input_path: Path) -> None:
-        """Raises UserError if the folder is busy, or holds what we would spoil."""
+    def check(self, input_path: Path) -> None:
+        """Raises UserError if the folder holds what we would spoil."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. Give a folder for the outputs.")
         if self.path.resolve() == input_path.resolve():
             raise UserError("The output folder is the input folder. Give another for outputs.")
         self._earlier_batch()
+
+    def claim(self) -> None:
+        """Raises UserError if the folder is busy."""
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock()
 

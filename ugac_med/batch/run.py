@@ -36,7 +36,7 @@ Names = Mapping[Scan | Unusable, str]
 
 @dataclass(frozen=True)
 class Batch:
-    """One call. `plan` searches the input, once the output folder is ours."""
+    """One call. `plan` searches the input."""
 
     input_path: Path
     output_dir: Path
@@ -92,8 +92,10 @@ class Batch:
         options, root, out = self.options, input_root(self.input_path), self.output_dir
         self._check()
         with writing_to(out):
-            folder.claim(self.input_path)
-        plan = self.plan()
+            folder.check(self.input_path)
+        plan = self.plan()  # first, so that a wrong call leaves no folder
+        with writing_to(out):
+            folder.claim()
         wanted = [order for order in plan.orders if not _is_own_output(order.found, out)]
         orders, contents = hash_inputs(wanted, self.medium.noun)
         in_exams = (found for row in plan.rows for found, *_ in row.scans)
