@@ -58,8 +58,8 @@ def test_other_scans_pass_untouched(volume):
     assert np.array_equal(voxels, volume.voxels)
 
 
-def test_the_shipped_model_withstands_spikes_and_says_so():
-    translate, clean = Translator.load().translate_volume, simulate_head(0, "t1")
+def test_a_model_that_denoises_withstands_spikes_and_says_so():
+    translate, clean = Translator.load("shipped-2").translate_volume, simulate_head(0, "t1")
     before, after = map(translate, (clean, PERTURBATIONS["impulse"](clean, 0.1)))
     assert [any("spikes" in w for w in each.warnings) for each in (before, after)] == [False, True]
     images = [each.volumes["translation"].voxels.ravel() for each in (before, after)]
@@ -71,6 +71,6 @@ def test_a_new_domain_with_units_of_its_own_is_not_denoised(tmp_path):
     window = {"method": "window", "window": [-1000, 2000]}
     domains = {"t1": {"include": "t1"}, "ct": {"include": "ct", "intensity": window}}
     (spec := tmp_path / "spec.yaml").write_text(json.dumps({"format": 1, "domains": domains}))
-    data = Bundle.shipped("train", {"model": "shipped", "data_spec": spec})["train::dataset"]
+    data = Bundle.shipped("train", {"model": "shipped-2", "data_spec": spec})["train::dataset"]
     has = {name: Denoise in map(type, own.steps) for name, own in data.transforms.items()}
     assert (has["t1"], has["ct"]) == (True, False)

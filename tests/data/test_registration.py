@@ -6,7 +6,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
@@ -14,7 +13,6 @@ from tests.data.builders import CONFIG, REPOSITORY, blueprint, preprocessing, si
 from ugac_med.data.registration import (
     Demons,
     RegistrationError,
-    align_rigidly,
     as_image,
     register_affine,
     single_threaded_itk,
@@ -94,7 +92,7 @@ def test_real_slabs_are_not_squashed():
     assert there * back == pytest.approx(1, abs=0.12)
 
 
-def test_the_seed_decides_the_result_even_in_parallel(afresh):
+def test_the_seed_decides_the_result_even_in_parallel():
     fixed, moving = head("t1"), head("t2", subject=1)
 
     def parameters(seed):
@@ -153,20 +151,3 @@ def test_demons_follow_a_bend_that_the_affine_leaves_and_give_its_inverse():
     assert error(original, changed, back) < 0.6 * error(original, changed, affine.GetInverse())
     round_trip = sitk.CompositeTransform([back, there])
     assert distance_mm(round_trip, sitk.Transform(), points_in(original)) < 0.2
-
-
-def test_two_scans_of_one_person_are_aligned_across_a_movement_and_an_axis_order():
-    fixed, truth = simulated(0, "t1"), simulated(0, "t2")
-    turn = from_matvec(Rotation.from_euler("z", 4, degrees=True).as_matrix(), (2.5, -2, 1))
-    moving = Volume(truth.voxels.transpose(2, 0, 1), (turn @ truth.affine)[:, [2, 0, 1, 3]])
-    aligned = align_rigidly(moving, fixed)
-    reached = np.isfinite(aligned)
-    assert reached.mean() > 0.9
-    assert np.corrcoef(aligned[reached], truth.voxels[reached])[0, 1] > 0.97
-
-
-def test_scans_whose_headers_place_them_far_apart_are_refused():
-    fixed, moving = simulated(0, "t1"), simulated(0, "t2")
-    far = from_matvec(moving.affine[:3, :3], apply_affine(moving.affine, (500, 0, 0)))
-    with pytest.raises(RegistrationError, match="too far apart"):
-        align_rigidly(replace(moving, affine=far), fixed)

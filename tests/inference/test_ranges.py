@@ -25,7 +25,7 @@ def test_each_domain_with_real_scans_is_measured_on_all_of_them(tmp_path):
     model, cache = Model.load(run / FILE_NAME), Cache(tmp_path / "cache")
     steps = {name: build_preprocessing(own) for name, own in model.preprocessing.items()}
     cohort = load_cohort(sources, steps, cache, Ranks())
-    parts = (cohort, None, SliceInferer(), Hardware.choose("cpu"))
+    parts = (cohort, SliceInferer(), Hardware.choose("cpu"))
     seen = signals_seen(model, list(map(Direction.parse, model.directions)), *parts)
 
     assert {*seen} == {"t1", "t2", "t1_to_t2", "t1_to_flair", "t2_to_t1", "t2_to_flair"}

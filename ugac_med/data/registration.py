@@ -9,10 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
-from nibabel.affines import from_matvec
 
 from ugac_med.data.alignment import RegistrationError
-from ugac_med.volume import Volume
 
 if TYPE_CHECKING:  # it imports MONAI
     from ugac_med.data.sample import Sample
@@ -138,37 +136,6 @@ class Demons:
         )
 
 
-def rigid_motion(moving: Volume, fixed: Volume) -> np.ndarray:
-    """Of two scans of one person: (4, 4), from the world of `fixed` to that of `moving`."""
-    images = [_in_world(volume) for volume in (fixed, moving)]
-    centre = images[0].TransformContinuousIndexToPhysicalPoint(np.array(images[0].GetSize()) / 2)
-    rigid = sitk.Euler3DTransform(centre)
-    try:
-        with single_threaded_itk():
-            for spacing in (4.0, 2.0):
-                coarse = [shrink(image, spacing) for image in images]
-                _maximise_information(coarse, rigid, seed=0, step_mm=spacing / 2, samples=40_000)
-    except RuntimeError as error:
-        raise RegistrationError("their headers place them too far apart") from error
-    rotation = np.reshape(rigid.GetMatrix(), (3, 3))
-    return from_matvec(rotation, rigid.TransformPoint((0.0, 0.0, 0.0)))
-
-
-def align_rigidly(moving: Volume, fixed: Volume, motion: np.ndarray | None = None) -> np.ndarray:
-    """`moving` on the grid of `fixed`, NaN outside. By default it finds `motion`."""
-    motion = rigid_motion(moving, fixed) if motion is None else motion
-    rigid = sitk.AffineTransform(motion[:3, :3].ravel().tolist(), motion[:3, 3].tolist())
-    aligned = sitk.Resample(_in_world(moving), _in_world(fixed), rigid, sitk.sitkLinear, np.nan)
-    return sitk.GetArrayFromImage(aligned).T
-
-
-def _in_world(volume: Volume) -> sitk.Image:
-    image = as_image(volume.voxels.T, volume.spacing.tolist())
-    image.SetOrigin(volume.affine[:3, 3].tolist())
-    image.SetDirection((volume.affine[:3, :3] / volume.spacing).ravel().tolist())
-    return image
-
-
 def _resample(image: sitk.Image, grid: sitk.Image, transform: sitk.Transform) -> sitk.Image:
     return sitk.Resample(image, grid, transform, useNearestNeighborExtrapolator=True)
 
@@ -181,7 +148,7 @@ def _best_start(
     longer = max(len(head.slices) * head.spacing[2] for head in (fixed, moving))
     shorter = min(len(head.slices) * head.spacing[2] for head in (fixed, moving))
     steps = int((longer / 2 - shorter / 8) / HEIGHT_STEP_MM)
-    method = _mutual_information(images[0], seed, AFFINE_SAMPLES)
+    method = _mutual_information(images[0], seed)
 
     def pose(step: int) -> sitk.Similarity3DTransform:
         transform = sitk.Similarity3DTransform()
@@ -196,11 +163,11 @@ def _best_start(
     return min(map(pose, range(-steps, steps + 1)), key=cost)
 
 
-def _mutual_information(fixed: sitk.Image, seed: int, samples: int) -> sitk.ImageRegistrationMethod:
+def _mutual_information(fixed: sitk.Image, seed: int) -> sitk.ImageRegistrationMethod:
     method = sitk.ImageRegistrationMethod()
     method.SetMetricAsMattesMutualInformation(32)
     method.SetMetricSamplingStrategy(method.RANDOM)
-    share = min(1.0, samples / fixed.GetNumberOfPixels())
+    share = min(1.0, AFFINE_SAMPLES / fixed.GetNumberOfPixels())
     method.SetMetricSamplingPercentage(share, seed % (2**31 - 1) + 1)  # 0 would mean the clock
     # With ITK's smoothed gradients, the search tends to squash a slab.
     method.SetMetricUseMovingImageGradientFilter(False)
@@ -214,9 +181,8 @@ def _maximise_information(
     transform: sitk.Transform,
     seed: int,
     step_mm: float,
-    samples: int = AFFINE_SAMPLES,
 ) -> float:
-    method = _mutual_information(images[0], seed, samples)
+    method = _mutual_information(images[0], seed)
     method.SetOptimizerScalesFromPhysicalShift()
     method.SetInitialTransform(transform, inPlace=True)
     # Steps are bounded in millimetres. ITK's regular-step descent bounds them in parameters, so

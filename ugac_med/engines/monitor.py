@@ -76,7 +76,7 @@ class Monitor(ABC):
 
     def seen(self, model: Model) -> dict[str, dict[str, float]]:
         inferer = self.settings.inferer
-        return signals_seen(model, self.directions, self.cohort, None, inferer, self.hardware)
+        return signals_seen(model, self.directions, self.cohort, inferer, self.hardware)
 
     def show(self, rows: Mapping[str, Mapping[str, np.ndarray]], model: Model, step: int) -> None:
         path = self.folder / f"step_{step:07d}.png"

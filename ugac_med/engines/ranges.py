@@ -23,7 +23,6 @@ def signals_seen(
     model: Model,
     directions: Sequence[Direction],
     cohort: Cohort,
-    pairs: object,
     inferer: Callable,
     hardware: Hardware,
 ) -> dict[str, dict[str, float]]:

@@ -17,6 +17,7 @@ LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
 # Between the two values either contrast passes, and so it does if one half of the brain passes.
 BRIGHT_FLUID = (1.2, 1.5)  # the corpus's T1s and FLAIRs reach 1.15, and its T2s start at 1.45
 BRIGHT_CORTEX = (0.85, 0.96)  # its T1s reach 0.84, and its FLAIRs start at 0.98
+BRIGHT_TAIL = 1.8  # its T1s and FLAIRs reach 1.2, and its T2s start at 2.8
 DARK_LINES = 0.88  # of bright fluid: its T1s reach 0.81, and its FLAIRs start at 0.96
 SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 
@@ -103,7 +104,7 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
 def _other_contrast(scan: Measures, contrast: str) -> tuple[str, str] | None:
     """What it looks like instead, and by which sign."""
     if contrast == "t2":
-        is_dark = max(scan.bright_fluid) < BRIGHT_FLUID[0]
+        is_dark = max(scan.bright_fluid) < BRIGHT_FLUID[0] and scan.bright_tail < BRIGHT_TAIL
         return ("a T1 or a FLAIR", "its fluid is not bright") if is_dark else None
     if min(scan.bright_fluid) > BRIGHT_FLUID[1]:
         return "a T2", "its fluid is bright"

@@ -158,6 +158,11 @@ class Measures:
         return [_skew(lines[half], TAIL) for half in self._halves]
 
     @cached_property
+    def bright_tail(self) -> float:
+        """The brightest parts over the darkest, whatever their width. Blur leaves it as it is."""
+        return _skew(self._even[self._brain], 0.03)
+
+    @cached_property
     def bright_cortex(self) -> list[float]:
         """Of the tissue beside dark fluid against that far from it, in each half that has both."""
         even, found = self._even, []
