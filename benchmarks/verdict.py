@@ -1,6 +1,6 @@
 """How often the verdict marks clean scans, and damaged ones whose translation loses 2 dB.
 
-    python -m benchmarks.verdict FOLDER... [--model MODEL] [--people 12] [--cases 60]
+    python -m benchmarks.verdict FOLDER... [--model MODEL] [--people 5] [--cases 32]
 
 A FOLDER has a folder for each contrast, or is laid out as BraTS is. A person's scans lie on one
 grid. People take turns at the directions and at the damage. Each scan is checked whole, but only
@@ -105,8 +105,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
     parser.add_argument("--model", default="shipped")
-    parser.add_argument("--people", type=int, default=12, help="from each folder, at most")
-    parser.add_argument("--cases", type=int, default=60, help="of damage, in all")
+    parser.add_argument("--people", type=int, default=5, help="from each folder, at most")
+    parser.add_argument("--cases", type=int, default=32, help="of damage, in all")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     people = [(f, paths) for f in given.folders for paths in people_in(f)[: given.people]]

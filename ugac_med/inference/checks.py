@@ -90,7 +90,7 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["void"]()
     if scan.dented > 0.065:
         yield KINDS["dented"]()
-    if scan.streaks > 0.045:
+    if scan.streaks > 0.05:  # one in 54 of the corpus's T2s lies above
         yield KINDS["streaked"](share=scan.streaks)
     if scan.shading > seen.get("most_shading", MOST_SHADING.get(contrast, MOST_SHADING["t1"])):
         yield KINDS["shaded"](times=scan.shading)
