@@ -29,7 +29,9 @@ from ugac_med import Translator  # noqa: E402
 from ugac_med.data.simulation import simulate_head  # noqa: E402
 
 # An editable installation would lend its own configs.
-shipped.SCAN_BUNDLE, shipped.PICTURE_BUNDLE = (RELEASE / "bundles" / n for n in ("t1t2", "pictures"))
+shipped.SCAN_BUNDLE, shipped.PICTURE_BUNDLE = (
+    RELEASE / "bundles" / n for n in ("t1t2", "pictures")
+)
 shipped.DOCS = RELEASE / "docs"
 
 SMALL = {

@@ -18,6 +18,7 @@ from tests.runs import CONFIGS, flags, same_weights, ugac_med
 from tests.scenes import errors, read_all, scene, write_scenes
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.cycle import CycleStep
+from ugac_med.engines.settings import OF_TARGETS
 from ugac_med.inferers.tiles import TileInferer
 from ugac_med.networks.generator import Generator
 from ugac_med.store.model_file import Model
@@ -251,8 +252,9 @@ def test_tiles_leave_no_seam():
 @pytest.mark.parametrize("name", ["train", "inference"])
 def test_both_bundles_have_the_same_options(name):
     scans, pictures = (json.loads((f / f"{name}.json").read_text()) for f in (CONFIGS, PICTURES))
-    of_heads = {"data_spec", "domains", "registration", "sharpness_loss", "most_inputs"}
+    of_heads = {"data_spec", "domains", "registration", "exams", "most_inputs"}
     of_targets = {"pairs_dir", "hold_out", "targets", "label_maps", "simulation", "lesions"}
+    of_targets |= {f"{name}_loss" for name in OF_TARGETS}
     assert scans.keys() - pictures.keys() <= of_heads | of_targets
 
 

@@ -138,8 +138,8 @@ class Bundle:
     def _refuse_unknown_ids(self) -> None:
         """MONAI takes a mistyped option for a new item, and ignores it."""
         config, known = self.parser.get(), self._shipped.get()
-        if config.get("medium", "pictures") != "pictures":
-            raise UserError("--medium can only be pictures. Leave it out for scans.")
+        if (medium := config.get("medium", "pictures")) != "pictures":
+            raise UserError(f"--medium cannot be {medium}. Use pictures, or leave it out.")
         referenced = set(re.findall(r"[@%](\w+)", _text(config)))
         for key in [*config, *self.literals]:
             if key in known.keys() | MONAI_IDS | referenced:

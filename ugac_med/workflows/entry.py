@@ -73,6 +73,7 @@ def _of_command_line(name: str, is_former: bool = False) -> Bundle:
             values = texts[key.replace("-", "_")] = [text] if equals else []
         else:
             values.append(word)
+    given: dict[str, Any]
     given = {key: DefaultParseValue(own[0]) if own else True for key, own in texts.items()}
     literals = {
         key: ",".join(own) if key in LIST_OPTIONS else own[0]
