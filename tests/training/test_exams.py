@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from mlflow import MlflowClient
 
 from tests.runs import same_weights, ugac_med, write_heads
 from ugac_med import Translator
@@ -13,6 +14,8 @@ from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.exam_step import ExamStep
 from ugac_med.engines.selection import Selection
+from ugac_med.evaluation.measure import scores
+from ugac_med.evaluation.pairs import Pair
 from ugac_med.store.exported import sha256_of
 from ugac_med.store.model_file import EXAM, Model, locate
 
@@ -48,6 +51,13 @@ def test_pairs_teach_one_generator_by_default(start):
     both = torch.tensor([each.voxels[t1.voxels > 100].tolist() for each in (made, t2, t1)])
     _, with_real, with_input = both.corrcoef()[0]
     assert with_real > max(0.5, with_input)
+
+
+def test_the_scores_of_a_review_agree_with_those_of_a_translation(start, tracking_uri):
+    run = MlflowClient(tracking_uri).get_run(Checkpoint.load(start).run_id)
+    pair = Pair.of(simulate_head(1, "t1"), simulate_head(1, "t2"))  # the one held out
+    whole = scores(pair, Translator.load(start).translate_volume(pair.source).volumes)
+    assert run.data.metrics["validation/t1_to_t2/psnr"] == pytest.approx(whole["psnr"], abs=1)
 
 
 def test_a_run_that_stops_in_its_round_trips_resumes_exactly(train, heads, tmp_path, monkeypatch):
@@ -122,6 +132,6 @@ def test_a_gain_must_be_clear_and_cost_no_direction(there, back, step):
     model = replace(Model.load(locate("shipped-1")), weights={EXAM: {}})
     selection = Selection({})
     for number, (a, b) in enumerate([(20, 20), (there, back)]):
-        scores = {EXAM: {"psnr": (a + b) / 2, "t1_to_t2/psnr": a, "t2_to_t1/psnr": b}}
-        selection.offer(model, scores, number)
-    assert selection.verdict(scores, people=1)[EXAM]["step"] == step
+        found = {EXAM: {"psnr": (a + b) / 2, "t1_to_t2/psnr": a, "t2_to_t1/psnr": b}}
+        selection.offer(model, found, number)
+    assert selection.verdict(found, people=1)[EXAM]["step"] == step

@@ -23,7 +23,6 @@ from ugac_med.store.model_file import EXAM, Model
 from ugac_med.synthesis.brain import find_brain
 from ugac_med.synthesis.disease import PAINTABLE, Disease
 from ugac_med.synthesis.heads import Head
-from ugac_med.synthesis.network import MIDDLE
 from ugac_med.synthesis.patch import Patch
 from ugac_med.synthesis.scanning import Place
 from ugac_med.synthesis.stacks import Input
@@ -36,10 +35,10 @@ WHITE_MATTER = 200  # of `Brain.tissue`
 
 
 class Slices(NamedTuple):
-    """Of one head. `planes` has each contrast's, and `inside` is where all its scans show it."""
+    """Of one head. `planes` are each contrast's input, and `inside` is where all scans show it."""
 
     planes: dict[str, Tensor]
-    real: tuple[str, ...]
+    real: dict[str, Tensor]
     inside: Tensor
 
     @classmethod
@@ -52,7 +51,8 @@ class Slices(NamedTuple):
             planes[name] = own.planes(torch.from_numpy(which), head.spacing[2]).half()
         brightest = np.max([head.scans[name] for name in head.real], axis=0).astype(np.float32)
         inside = head_mask(np.nan_to_num(brightest).T).T & np.isfinite(brightest)
-        return cls(planes, head.real, torch.from_numpy(inside[which]))
+        real = {name: torch.from_numpy(head.scans[name][which]).float() for name in head.real}
+        return cls(planes, real, torch.from_numpy(inside[which]))
 
 
 class Planted(NamedTuple):
@@ -84,13 +84,13 @@ class ExamMonitor(Monitor):
             )
 
     def picture(self, model: Model, step: int, *, judge: bool) -> None:
-        source, rows, spreads = self.shown.real[0], {}, []
-        planes, inside = self.shown.planes[source], self.shown.inside
+        source, rows, spreads = next(iter(self.shown.real)), {}, []
+        planes, scan, inside = self.shown.planes[source], self.shown.real[source], self.shown.inside
         for target, made in self._outputs(self._network(model), {source: planes}).items():
             if target != source:
-                given, (image, *errors) = planes[SLICES // 2, MIDDLE].float(), made[SLICES // 2]
+                given, (image, *errors) = scan[SLICES // 2], made[SLICES // 2]
                 rows[f"{source}_to_{target}"] = row_of(given.numpy(), image.numpy(), *errors)
-                spreads.append(made[:, 0][inside].std() / planes[:, MIDDLE][inside].float().std())
+                spreads.append(made[:, 0][inside].std() / scan[inside].std())
         if judge:
             self.warn(model.directions, {"collapse": bool(max(spreads) < COLLAPSED_SPREAD)}, step)
         self.show(rows, model, step)
@@ -115,7 +115,7 @@ class ExamMonitor(Monitor):
             made = self._outputs(network, {source: slices.planes[source]})
             for target in (name for name in slices.real if name != source):
                 image, scale, shape = (each[inside] for each in made[target].unbind(1))
-                real = slices.planes[target][:, MIDDLE][inside].float()
+                real = slices.real[target][inside]
                 levels = GeneralizedGaussian(scale, shape).level(image - real)
                 covered = (levels <= 0.9).float().mean().item()
                 yield f"{source}_to_{target}", {"psnr": _psnr(image, real), "cover90": covered}
