@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from monai.transforms import Compose
 from pydantic import BaseModel
 
 from ugac_med.engines.checkpoint import Checkpoint
@@ -170,7 +171,7 @@ def _as_begun(settings: TrainSettings, earlier: Checkpoint) -> TrainSettings:
             torch.optim.Adam, **getattr(settings.optimizer, "keywords", {})
         )
     if old.get("augmentation.transforms") == [] and not settings.changes("augmentation"):
-        former["augmentation"] = type(settings.augmentation)([])  # type: ignore[call-arg]
+        former["augmentation"] = Compose([])
     return settings.model_copy(update=former)
 
 
