@@ -43,7 +43,8 @@ def _filled(volume: Volume, axis: int) -> Volume:
     slices = _thinned(volume, axis)
     tissue = (slices > 0.5 * _tissue_level(slices)).sum(axis=1)
     is_blank = (np.ptp(slices, axis=1) == 0) | (tissue < BLANK * ndimage.grey_closing(tissue, 5))
-    sound, mended, lost, widest = np.flatnonzero(~is_blank), volume.voxels, [], 0
+    sound, mended, widest = np.flatnonzero(~is_blank).tolist(), volume.voxels, 0
+    lost: list[int] = []
     for below, above in pairwise(sound):
         if above - below > 1 and tissue[[below, above]].min() > LEAST_TISSUE * tissue.max():
             mended = mended if lost else mended.copy("K")
