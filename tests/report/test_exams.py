@@ -1,5 +1,6 @@
 """People against contrasts, an exam's view, and the real scan beside the synthetic one."""
 
+import json
 from types import SimpleNamespace
 
 import nibabel as nib
@@ -59,6 +60,12 @@ def test_the_report_opens_on_people_against_contrasts(browser, cases):
     assert page.texts("#exams tbody th") == ["C"]
     page["[data-table=scans]"].click()
     assert (page.texts("#exams"), page.texts("td.status")[0]) == ([], "failed")
+
+
+def test_each_contrast_has_its_own_ranges(cases):
+    data = (cases / "report.html").read_text().partition('type="application/json">')[2]
+    scales = json.JSONDecoder().raw_decode(data)[0]["scales"]
+    assert [target for target, own in scales.items() if "uncertainty" in own] == ["t2", "flair"]
 
 
 def test_an_exam_shows_all_its_scans_and_each_synthetic_one_has_its_decision(browser, cases):

@@ -59,18 +59,15 @@ def write_page(
     kinds = shown_kinds(column["kind"] for own in columns for column in own)
 
     previews = [(row.target, row.preview) for row in rows if row.preview]
-    # Each contrast has greys of its own.
-    scales = batch_scales(preview.layers for _, preview in previews)
-    greys = {
-        target: own["translation"]
+    # Each contrast has its own range of values, and so of σ.
+    scales = {
+        target: batch_scales(preview.layers for own, preview in previews if own == target)
         for target in dict(previews)
-        if "translation" in (own := batch_scales(p.layers for t, p in previews if t == target))
     }
     # Every build writes these afresh and the page last, so they need not be written atomically.
     for target, preview in previews:
-        own = scales | ({"translation": greys[target]} if target in greys else {})
         with Image.open(store.scans / f"{preview.key}.png") as tiles:
-            picture = thumbnail(tiles, preview.layers, own, kinds)
+            picture = thumbnail(tiles, preview.layers, scales[target], kinds)
         picture.save(store.scans / f"{preview.key}.jpg", quality=THUMBNAIL_QUALITY)
     Image.new("L", (1, 1)).save(store.folder / PROBE_FILE)  # how the page knows its folder
     _write_table(rows, decisions, store.folder / TABLE_FILE)
@@ -83,11 +80,9 @@ def write_page(
         "pseudonymised": pseudonymised,
         "decisions": {row.id: dict(decisions[row.id]) for row in rows if row.id in decisions},
         "scales": {
-            kind: {"low": each.low, "high": each.high, "colours": each.colours.tolist()}
-            for kind, each in scales.items()
-            if kind != "translation"
+            target: {kind: vars(s) | {"colours": s.colours.tolist()} for kind, s in own.items()}
+            for target, own in scales.items()
         },
-        "greys": {target: (each.low, each.high) for target, each in greys.items()},
         "reasons": {name: list(map(int, group.names)) for name, group in (reasons | notes).items()},
         "rows": [
             {

@@ -194,7 +194,7 @@ const Table = (() => {
     Csv.save("scans.csv", [...DATA.columns, "decision", "note"], records);
   });
   if (byId("sigma-bar")) {
-    const { low, high, colours } = DATA.scales.uncertainty;
+    const { low, high, colours } = Object.values(DATA.scales)[0].uncertainty;
     const ends = all("span", byId("sigma-bar"));
     paintBar(byId("sigma-bar").querySelector("canvas"), colours);
     [ends[0].textContent, ends[1].textContent] = [low, `≥ ${high}`];

@@ -23,7 +23,7 @@ const Voxels = (() => {
   // A volume on a grid of its own, as it is seen from the view's.
   class Layer {
     constructor(column, packed, view) {
-      const scale = DATA.scales[column.role];
+      const scale = DATA.scales[column.target][column.role];
       Object.assign(this, packed, column, { colours: scale?.colours ?? GREYS });
       [this.width, this.height, this.depth] = packed.sides;
       const toWorld = column.motion ? product(column.motion, view.to_world) : view.to_world;
@@ -31,7 +31,6 @@ const Voxels = (() => {
       this.isOnGrid = this.toIndex.flat().every((each) => Math.abs(each - Math.round(each)) < 1e-4);
       this.isAligned = column.motion !== null;
       if (scale) this.window = [scale.low, scale.high];
-      if (column.role === "translation") this.window = DATA.greys[column.target];
       const [low, high] = this.window;
       if (low >= high) this.window = [low, low + (Math.abs(low) || 1)];
     }
