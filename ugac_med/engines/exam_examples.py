@@ -1,6 +1,6 @@
 """What the recipe `exams` learns from: each person's scans on one grid, and simulated heads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -118,7 +118,7 @@ def _of_entries(person: Mapping[str, Entry]) -> dict[str, Sample]:
     return {name: sample_of(entry) for name, entry in person.items()}
 
 
-def _alone(name: str, samples: list[Sample], number: int) -> dict[str, Sample]:
+def _alone(name: str, samples: Sequence[Sample], number: int) -> dict[str, Sample]:
     return {name: samples[number]}
 
 

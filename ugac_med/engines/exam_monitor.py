@@ -71,7 +71,8 @@ class ExamMonitor(Monitor):
         super().__init__(step, directions, examples.cohort, tracker, examples.folder)
         self.step, self.contrasts = step, start.domains
         self.shown = Slices.of([*examples.held_out, *examples.heads][0])
-        self.slices, self.planted = [], []
+        self.slices: list[Slices] = []
+        self.planted: list[Planted] = []
         for head in examples.held_out:
             is_alone = len(head.scans) == 1
             head = examples.translated(head) if is_alone else head
