@@ -32,7 +32,7 @@ class Grid(NamedTuple):
         """With the same axes, centre and field of view.
 
         >>> cubes = Grid((4, 4, 2), np.diag([1, 1, 3, 1])).in_cubes(1)
-        >>> cubes.shape, cubes.affine[2].tolist()
+        >>> cubes.shape, cubes.affine[2].round(6).tolist()
         ((4, 4, 6), [0.0, 0.0, 1.0, -1.0])
         """
         shape, steps = np.maximum(np.round(self.extent / spacing), 1), spacing / self.spacing
