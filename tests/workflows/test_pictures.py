@@ -232,7 +232,7 @@ def test_scans_and_pictures_do_not_mix(scenes, heads, mixed_run, tmp_path, capsy
         (("train", "--dataset_dir", scenes, "--output_dir", out), "--medium pictures"),
         (("train", "--medium", "pictures", "--dataset_dir", heads), "trainA"),
         (("train", "--recipes::anchored::colour_start", 5), "no colours to match"),
-        (("train", "--recipes::anchored::painting", 5), "Leave painting out"),
+        (("train", "--recipes::anchored::painting", 5), "painting at 0"),
         (("train", "--medium", "films"), "Use pictures"),
     ]:
         assert ugac_med(*words) == 2
