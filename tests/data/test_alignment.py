@@ -66,6 +66,13 @@ def test_thick_stacks_in_two_planes_are_aligned():
     assert worst_error_mm(*stacks, motion((15, 0, 4), (0, 20, 30))) < 0.5
 
 
+def test_steep_shading_does_not_mislead_it():
+    t1 = simulated(0, "t1")
+    shaded = t1.with_voxels(t1.voxels * np.geomspace(1, 8, t1.voxels.shape[1])[:, None])
+    truth = motion((15, 0, 4), (0, 20, 30))
+    assert worst_error_mm(simulated(0, "t2"), shaded, truth) < 0.5
+
+
 def test_a_mouse_is_aligned_as_finely_for_its_size():
     scans = (moved(simulated(0, name), np.diag([0.1, 0.1, 0.1, 1])) for name in ("t2", "t1"))
     assert worst_error_mm(*scans, motion((0, 0, 3), (0.3, 0, 0))) < 0.03

@@ -21,6 +21,7 @@ SCALP_MM = 16.0  # any two scalps agree, and one scalp's fat lies elsewhere in e
 NODS, ROLLS = (0, -30, 30), (0, -30, 30, -60, 60, -90, 90, 135, -135, 180)  # degrees
 HEIGHTS_MM = (0, -20, 20, -40, 40, -60, 60)  # the scans may cover different parts
 STARTS = 8
+STEEP = 1.6  # one side of a head over the other, from which its shading is taken out
 LEAST_OVERLAP = 0.25  # of the smaller head
 # In the corpus, one person's scans agree by 0.39 to 0.9, and two people's by 0.1 to 0.25.
 SURE_AGREEMENT, LEAST_AGREEMENT = 0.45, 0.25
@@ -66,11 +67,9 @@ class _Head:
     def __init__(self, volume: Volume) -> None:
         if min(volume.voxels.shape) < 2:
             raise RegistrationError("one of them is a single slice")
-        low, high = np.quantile(volume.voxels[::2, ::2, ::2], [0.05, 0.995]).astype(np.float32)
-        if low == high:
-            raise RegistrationError("one of them shows no head")
-        self.volume = Volume((volume.voxels.clip(low, high) - low) / (high - low), volume.affine)
-        self.grid = blurred(self.volume, (volume.spacing * volume.voxels.shape).max() / 80)
+        self.volume, self.grid = _scaled(volume)
+        if (even := _without_slope(self.volume, self.grid)) is not self.volume:
+            self.volume, self.grid = _scaled(even)
         values = self.grid.voxels
         solid = values > TISSUE * values[values > values.mean()].mean()
         across = np.argmin(values.shape)  # a slab is open at its ends
@@ -146,6 +145,28 @@ class _Search:
         fine = self._level(*LEVELS[-1], self.fixed.deep(), motion)
         motion = fine.improved(motion)
         return motion, _agreement(fine, motion)
+
+
+def _scaled(volume: Volume) -> tuple[Volume, Volume]:
+    """From 0 to 1, on its own grid and on a coarse one."""
+    low, high = np.quantile(volume.voxels[::2, ::2, ::2], [0.05, 0.995]).astype(np.float32)
+    if low == high:
+        raise RegistrationError("one of them shows no head")
+    scaled = Volume((volume.voxels.clip(low, high) - low) / (high - low), volume.affine)
+    return scaled, blurred(scaled, (volume.spacing * volume.voxels.shape).max() / 80)
+
+
+def _without_slope(volume: Volume, coarse: Volume) -> Volume:
+    """A coil's steep shading would outweigh the anatomy, and hide the dark side of the head."""
+    solid = coarse.voxels > coarse.voxels.mean() / 2
+    places = np.argwhere(solid) / np.subtract(solid.shape, 1) - 0.5
+    terms = np.c_[places, np.ones(len(places))]
+    slopes = np.linalg.lstsq(terms, np.log(coarse.voxels[solid]))[0][:3]
+    if np.ptp(places @ slopes) < np.log(STEEP):
+        return volume
+    sides = (np.linspace(-0.5, 0.5, side) for side in volume.voxels.shape)
+    x, y, z = np.ix_(*(np.exp(-slope * side) for slope, side in zip(slopes, sides, strict=True)))
+    return volume.with_voxels(volume.voxels * (x * y * z))
 
 
 def _agreement(level: Level, motion: np.ndarray) -> float:
