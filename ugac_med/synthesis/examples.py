@@ -46,13 +46,13 @@ class Mix(BaseModel):
 
     count: PositiveInt = 12
     size: Annotated[int, Field(ge=16)] = 112
-    pairs: NonNegativeFloat = 0.58
-    unpaired: NonNegativeFloat = 0.27
-    simulated: NonNegativeFloat = 0.15
-    thick: Share = 0.42
+    pairs: NonNegativeFloat = 0.63
+    unpaired: NonNegativeFloat = 0.24
+    simulated: NonNegativeFloat = 0.13
+    thick: Share = 0.5
     thickness_mm: tuple[float, float] = (2.0, 7.0)
     crossed: Share = 0.12
-    lesions: Share = 0.45
+    lesions: Share = 0.38
     tumours: Share = 0.5
     lesion_weight: Annotated[float, Field(ge=1)] = 8
     stripped: Share = 0.25
