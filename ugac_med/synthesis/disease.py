@@ -36,7 +36,7 @@ class Disease:
     def draw(cls, rng: np.random.Generator, tumour_share: float) -> "Disease":
         is_tumour = bool(rng.random() < tumour_share)
         pattern = _pattern(is_tumour, int(rng.integers(PATTERNS)))
-        pattern = np.flip(pattern, [axis for axis in (1, 2, 3) if rng.random() < 0.5])
+        pattern = np.flip(pattern, tuple(axis for axis in (1, 2, 3) if rng.random() < 0.5))
         severity = rng.uniform(0.75 if is_tumour else 0.5, 1.2)
         strength = {  # a FLAIR shows even a faint lesion well
             "t1": severity * rng.uniform(0.25, 0.75 if is_tumour else 1.0),
