@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from tests.training.parts import learner_and_feed
+from tests.training.parts import step_and_examples
 from ugac_med.engines.muon import Muon, orthogonalised
 
 
@@ -29,5 +29,5 @@ def test_a_narrow_layer_and_the_biases_take_adams_step():
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_it_iterates_in_the_precision_of_the_training(precision, tmp_path):
-    learner, _ = learner_and_feed(tmp_path, precision=precision)
-    assert learner.generator_optimizer.dtype == getattr(torch, precision)
+    step, _ = step_and_examples(tmp_path, precision=precision)
+    assert step.optimizer.dtype == getattr(torch, precision)

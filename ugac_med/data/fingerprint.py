@@ -9,7 +9,8 @@ from ugac_med.volume import Volume
 
 CYCLES, SPAN_MM = np.arange(3, 18), 200  # coarser than noise, and finer than what all heads share
 BITS = 256
-MOST_DIFFERING = 32  # a resampled copy differed in up to 8 bits, and other scans in 74 or more
+# A resampled copy differed in up to 8 bits, other real scans in 74 or more, and phantoms in 13.
+MOST_DIFFERING = 10
 
 
 def fingerprint(volume: Volume) -> str:

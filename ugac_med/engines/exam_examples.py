@@ -28,7 +28,7 @@ from ugac_med.synthesis.heads import Head, SimulatedHead
 from ugac_med.synthesis.stacks import Slicing
 from ugac_med.targets.pairs import motions_of, prepare_all
 
-FEWEST_TO_HOLD_OUT = 3
+FEWEST_TO_HOLD_OUT = 2
 
 Person = Callable[[], dict[str, Sample]]  # reads the scans, by contrast
 
@@ -50,6 +50,8 @@ class ExamExamples:
                 count = min(max(1, round(settings.hold_out * len(alone))), MOST_HELD_OUT)
                 judging += [alone.pop(n * len(samples) // count) for n in reversed(range(count))]
             learning += alone
+        if must_judge and not cohort.validation and len(cohort.paired) >= FEWEST_TO_HOLD_OUT:
+            judging.append(learning.pop(0))
         if must_judge and not judging:
             raise UserError(
                 f"To show that adapting helps takes {FEWEST_TO_HOLD_OUT} pairs, or as many scans "

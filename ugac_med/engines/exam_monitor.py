@@ -79,7 +79,7 @@ class ExamMonitor(Monitor):
             self.slices.append(Slices.of(head))
             self.planted += _planted(head)
         self.people = len(examples.held_out)
-        if self.people and not examples.cohort.validation:
+        if self.people and all(len(head.scans) == 1 for head in examples.held_out):
             self.caveat = (
                 "These are round trips. Only true pairs can show a translation's accuracy."
             )
