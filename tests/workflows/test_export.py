@@ -265,7 +265,7 @@ def test_a_bundle_may_be_named_by_its_weights(copy, name):
         ("models/ugac-med.pt", None, "lacks .*ugac-med.pt"),
         ("configs/metadata.json", None, "lacks .*metadata.json"),
         ("configs/metadata.json", "{", "damaged"),
-        ("configs/metadata.json", '{"ugac_med": {"format": 3}}', "newer ugac-med"),
+        ("configs/metadata.json", '{"ugac_med": {"format": 4}}', "newer ugac-med"),
         ("models/model.pt", "fine-tuned", "changed since the export"),
     ],
 )
