@@ -52,5 +52,5 @@ def test_a_thick_stack_keeps_its_plane_and_comes_back_to_its_grid(spacing, thick
     voxels[2:-3, 3:-2, 2:-4] = 1
     prepared = PREPARE.prepare(Volume(voxels, from_matvec(np.diag(spacing) * [-1, 1, 1])))
     assert prepared.spacing == pytest.approx((1, 1, thickness), abs=0.02)
-    back = PREPARE.restore(prepared.voxels, prepared)
+    back = prepared.restore(prepared.voxels)
     np.testing.assert_array_equal(back > 0.5 * back.max(), voxels > 0)

@@ -53,7 +53,7 @@ FAILURES = {
     r"missing \(1\)": lambda: [one for one in series(pixels(4)) if one.InstanceNumber != 2],
     "6 mm apart where the header says 3": lambda: series(SpacingBetweenSlices=3)[::2],
     "Its slice spacing is uneven: a gap": lambda: deeper(0, 0, 0.2, 0, 0),
-    "uneven: slices lie up to": lambda: deeper(0, 0, 0, 0, 0, 0.12, 0.24, 0.36, 0.48),
+    "uneven. Its slices lie up to": lambda: deeper(0, 0, 0, 0, 0, 0.12, 0.24, 0.36, 0.48),
     "sheared.* 0.12 mm": lambda: moved(*((0.03 * depth, 0, 0) for depth in range(5))),
     "mixed orientations": lambda: with_one(ImageOrientationPatient=[1, 0, 0, 0, 0.9998, 0.02]),
     "have mixed orientations": lambda: in_planes(build.AXIAL, build.SAGITTAL),

@@ -118,6 +118,7 @@ def test_a_round_trip_ends_at_the_real_scan_and_teaches_no_errors(scans):
     examples.start_round_trips(lambda head: head.translated(network))
     batch = examples.draw(0, 0)
     returning = batch.is_returning.flatten()
-    assert returning.any() and (batch.rows % 3 == 0).all()
+    assert returning.any() and (batch.rows[returning] % 3 == 0).all()
+    assert torch.equal(batch.is_made.flatten(), batch.rows % 3 != 0)
     assert not batch.planes[batch.rows[returning] // 3, :PLANES].any()
     assert not batch.realism[returning].any()

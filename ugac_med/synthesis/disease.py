@@ -13,6 +13,8 @@ from ugac_med.synthesis.brain import SURFACE
 SHAPE = (44, 120, 120)  # of a pattern, in voxels of about 1 mm
 PATTERNS = 40  # of each kind
 PAINTABLE = ("t1", "t2", "flair")
+PLAQUE_STRENGTHS = {"t1": (0.25, 1.0), "t2": (1.4, 2.1), "flair": (1.2, 1.65)}
+TUMOUR_STRENGTHS = {"t1": (0.2, 0.75), "t2": (1.15, 2.5), "flair": (1.3, 3.1)}
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,9 @@ class Disease:
         pattern = _pattern(is_tumour, int(rng.integers(PATTERNS)))
         pattern = np.flip(pattern, tuple(axis for axis in (1, 2, 3) if rng.random() < 0.5))
         severity = rng.uniform(0.75 if is_tumour else 0.5, 1.2)
-        strength = {  # a FLAIR shows even a faint lesion well
-            "t1": severity * rng.uniform(0.25, 0.75 if is_tumour else 1.0),
-            "t2": severity * rng.uniform(1.15 if is_tumour else 1.4, 2.1),
-            "flair": severity**0.4 * (rng.uniform(1.2, 1.65) + 0.4 * is_tumour),
-        }
+        ranges = TUMOUR_STRENGTHS if is_tumour else PLAQUE_STRENGTHS
+        strength = {name: severity * rng.uniform(*ranges[name]) for name in PAINTABLE}
+        strength["flair"] /= severity**0.6  # a FLAIR shows even a faint lesion well
         enhancing = rng.uniform(0.2, 1.1) * (rng.random() < 0.2)
         pattern = pattern.swapaxes(2, 3) if rng.random() < 0.5 else pattern
         return cls(is_tumour, pattern, strength, rng.uniform(0, 1.3), enhancing)

@@ -25,7 +25,7 @@ INPUT_COUNTS = (0.54, 0.41, 0.05)  # the chances of one, two and three
 PLANE_SHARES = (0.28, 0.22, 0.5)  # sagittal, coronal and axial
 GROUP_POWER = 0.68  # below 1, so that a few people with a rare set of contrasts still count
 ESTIMATED_WEIGHT = 0.35
-OWN_WEIGHT = 2.5  # thin slices from thick ones have small errors, which the others would drown
+OWN_WEIGHT = 4.0  # thin slices from thick ones have small errors, which the others would drown
 BRIGHT_IN_FLAIR = 1.4  # of white matter. Healthy brain stays below it
 
 
@@ -215,7 +215,7 @@ class Examples:
 def _insistence(inputs: list[str], disease: Disease | None) -> float:
     """The share of a lesion's weight. To insist on what the inputs hide would teach inventing."""
     if disease and disease.is_tumour:  # it is large
-        return 0.4
+        return 0.5
     return 0.08 if inputs == ["t1"] else 0.5 if inputs == ["t2"] else 1.0
 
 

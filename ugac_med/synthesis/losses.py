@@ -8,7 +8,7 @@ from ugac_med.losses.terms import LEAST_RELATIVE_SCALE, SharpnessLoss, Similarit
 from ugac_med.synthesis.examples import Batch
 
 # No input tells how another scanner would show the target: the σ of the logarithm of its gamma.
-OTHER_GAMMA, OTHER_GAIN = 0.1, 0.07
+OTHER_GAMMA, OTHER_GAIN = 0.1, 0.09
 ERROR_STRIDE = 3
 
 

@@ -18,7 +18,8 @@ from ugac_med.inference.translator import Translator
 from ugac_med.io.atomic import atomic_path
 from ugac_med.store.calibration import Calibration, Correction
 from ugac_med.store.exported import bundle_of, sha256_of
-from ugac_med.store.model_file import FILE_NAME, Model, locate, shipped_name
+from ugac_med.store.model_file import FILE_NAME, locate, shipped_name
+from ugac_med.store.trained import Trained
 from ugac_med.text import printable
 
 
@@ -37,7 +38,7 @@ def calibrate(
     """Each direction that the pairs allow. Unless `in_place`, the result is a copy of the model."""
     source = locate(model)
     destination = _destination(source, output_dir, in_place)
-    loaded = Model.load(source)
+    loaded = Trained(source, trust_classes=trust_classes).model
     if loaded.for_pictures:
         raise UserError("The model was trained on pictures, but this needs one for scans.")
     if not loaded.uncertainty:

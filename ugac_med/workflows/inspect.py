@@ -34,7 +34,7 @@ def describe(
 ) -> Description:
     """Each scan's verdict, and then people against contrasts.
 
-    With a direction, the verdicts are those of translate, and else those of complete.
+    With a direction, the verdicts are those of translate, and else of either command.
     The exit status is 1 if nothing is usable or something would fail, else 0.
     """
     options, (joined, _, target) = Options.of(**given), (direction or "").partition("_to_")
@@ -50,7 +50,11 @@ def describe(
     if direction:
         verdicts = [_as_translated(c, index) for c in select_among(index, sources, target, options)]
     else:
-        verdicts = [_as_completed(entry, wanted) for entry in index.entries]
+        plain = select_among(index, ["t1"], "t2", options)  # as translate does by default
+        verdicts = [
+            _either(_as_completed(entry, wanted), _as_translated(candidate, index))
+            for entry, candidate in zip(index.entries, plain, strict=True)
+        ]
     rows = [_row(entry, *verdict) for entry, verdict in zip(index.entries, verdicts, strict=True)]
     counts = Counter(word for word, _ in verdicts)
     parts = [
@@ -63,6 +67,12 @@ def describe(
         parts.append(f"Correct {printable(str(write_table))}, and give it as --table.")
     status = 0 if counts["use"] and not counts["fail"] else 1
     return Description("\n\n".join(filter(None, parts)), status)
+
+
+def _either(completed: tuple[str, str], translated: tuple[str, str]) -> tuple[str, str]:
+    if completed[0] != "use" and translated[0] == "use":
+        return "use", f"By translate alone. {completed[1]} {translated[1]}".strip()
+    return completed
 
 
 def _as_translated(candidate: Candidate, index: Index) -> tuple[str, str]:
