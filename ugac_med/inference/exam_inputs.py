@@ -77,7 +77,8 @@ class OnWorkingGrid:
             if not each.reach.all() and len(inputs) > 1:
                 missed = 1 - each.reach.T[head_mask(voxels.amax(dim=0).numpy().T)].mean()
                 warnings += [UNCOVERED(contrast=name, share=missed)] * bool(missed > MOST_UNCOVERED)
-        box = _box(Occupied.of(voxels, self.air_level, STRIDE), grid)
+        occupied = Occupied.of(voxels, self.air_level, STRIDE)
+        box, inner = _box(occupied, grid), (slice(None), *occupied.less_rim(*voxels.shape[2:]))
         voxels, corner = voxels[:, *box].clone(), [side.start for side in reversed(box)]
         contrasts = [
             Input(own.numpy(), each.reach[box], tuple(s.seen_from(corner) for s in each.slicings))
@@ -85,9 +86,10 @@ class OnWorkingGrid:
         ]
 
         def restore(maps: Tensor) -> Volume:
-            air = maps[0, :, [0, 0, -1, -1], [0, -1, 0, -1]].median().item()
+            kept = maps[0][inner]  # the network's padding draws a line along the box
+            air = kept[:, [0, 0, -1, -1], [0, -1, 0, -1]].quantile(0.2).item()
             whole = np.full(grid.shape[::-1], air, np.float32)
-            whole[box] = maps[0].numpy()
+            whole[box][inner] = kept.numpy()
             made = brought_to(output, Volume(whole.T, grid.affine))
             return made if self.spacing else volumes[0].with_voxels(made.voxels)
 
