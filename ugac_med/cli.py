@@ -114,11 +114,19 @@ def _parser() -> _Parser:
     add("--model", metavar="RUN", help=f"start from {MODEL} (default: random weights)")
     add("--label_maps", metavar="DIR", help="also learn from scans simulated from these")
     add("--side_by_side", action="store_true", help=SIDE_BY_SIDE)
-    add("--output_dir", metavar="RUN", help="default: runs/t1t2, or runs/simulated")
+    add(
+        "--output_dir",
+        metavar="RUN",
+        help="default: runs/ and the contrasts, as in runs/t1t2, or runs/t1t2_adapted from a model",
+    )
     add("--recipe", help="such as adapt, paired, ugac or cyclegan (default: as the data suit)")
     add("--max_steps", metavar="N", help="optimiser steps in all")
     add("--max_minutes", metavar="M", help="of training; preparing and scoring come on top")
     add("--domains", help="the contrasts to learn, such as t1,t2,t1c; new ones join the model")
+    add(
+        "--direction",
+        help="adapt this one alone, such as t2_to_t1 (default: all that the scans teach)",
+    )
     add("--hold_out", metavar="SHARE", help="of the people, to judge the training (default: 0.2)")
     add("--seed")
     add(

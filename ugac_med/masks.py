@@ -9,6 +9,9 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:
-    after_first = np.logical_or.accumulate(mask, axis)
-    before_last = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
-    return after_first & before_last
+    """`argmax` stops at the first true element, which makes it far faster than `accumulate`."""
+    lines = np.ascontiguousarray(np.moveaxis(mask, axis, -1))
+    places = np.arange(lines.shape[-1], dtype=np.int32)
+    first, last = (each.argmax(axis=-1, keepdims=True) for each in (lines, lines[..., ::-1]))
+    inside = (places >= first.astype(np.int32)) & (places[::-1] >= last.astype(np.int32))
+    return np.moveaxis(inside & lines.any(axis=-1, keepdims=True), -1, axis)

@@ -12,9 +12,10 @@ from scipy import ndimage
 
 from tests.data.builders import simulated
 from tests.inference.models import echo_model
+from ugac_med.evaluation.perturbations import PERTURBATIONS
 from ugac_med.inference import orientation
 from ugac_med.inference.sections import Sections
-from ugac_med.inference.verdict import ADULT_HEADS, ANY_DIRECTION, TRAINING, Judge, seen_among
+from ugac_med.inference.verdict import ADULT_LENGTHS, ANY_DIRECTION, TRAINING, Judge, seen_among
 from ugac_med.inferers.prediction import Prediction
 from ugac_med.store.model_file import Model, locate
 from ugac_med.transforms.head import head_mask
@@ -36,7 +37,7 @@ def of_simulated_heads():
 
 
 def of_adults():
-    return judge({ANY_DIRECTION: ADULT_HEADS})
+    return judge({ANY_DIRECTION: ADULT_LENGTHS})
 
 
 def codes(judge, volume, domain="t1"):
@@ -82,6 +83,8 @@ DAMAGE = {
     "no_brain": lambda x: head_mask(x) * RANDOM(0).normal(100, 1, x.shape),
     "blurred": lambda x: ndimage.gaussian_filter(x, (3, 3, 0)),
     "shaded": lambda x: x * np.geomspace(1, 100, len(x))[:, None, None] ** 1.2,
+    "crushed": lambda x: (x - 0.4 * tissue(x)).clip(0),
+    "washed_out": lambda x: x + 1.5 * tissue(x) * head_mask(x),
 }
 
 
@@ -97,6 +100,14 @@ def test_a_fault_is_named_alone(code):
 def test_a_real_scans_fault_is_named_alone(code):
     spoil = (DAMAGE | {"void": with_void, "misplaced": lambda x: x[:, ::-1]})[code]
     assert codes(of_adults(), scan(T1).with_voxels(spoil(scan(T1).voxels))) == [code]
+
+
+@real
+def test_motion_is_named_and_thick_slices_that_were_resampled_are_not():
+    moved = PERTURBATIONS["motion"](scan("ixi/val/t2/IXI293-IOP-0876"), 8)
+    assert codes(of_adults(), moved, "t2") == ["smeared"]
+    thick = scan(T2).with_voxels(ndimage.uniform_filter1d(scan(T2).voxels, 5, axis=1))
+    assert codes(of_adults(), thick, "t2") == []
 
 
 @real

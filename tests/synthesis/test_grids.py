@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from ugac_med.synthesis.consistency import enforced, with_detail_of
 from ugac_med.synthesis.network import MIDDLE, REACH
 from ugac_med.synthesis.resampling import divided, reach, resampled
 from ugac_med.synthesis.stacks import Input, Slicing, working_grid
@@ -80,3 +81,39 @@ def test_where_a_scan_does_not_reach_it_is_absent_and_another_stack_goes_on():
     joined = Input.of([thick(whole, 2), half], CUBE)
     assert joined.reach.all()
     assert np.array_equal(joined.voxels.T[:, :20], half.voxels)
+
+
+def grainy(seed):
+    noise = np.random.default_rng(seed).normal(size=CUBE.shape)
+    return Volume((2 + ndimage.gaussian_filter(noise, 1.3)).astype(np.float32), CUBE.affine)
+
+
+def error(image, truth):
+    return (image.numpy().T - truth.voxels)[8:-8, 8:-8, 8:-8].std()
+
+
+@pytest.mark.parametrize("degrees", [0, 12])
+@pytest.mark.parametrize("axis", range(3))
+def test_an_enforced_stack_removes_what_it_can_see_of_an_error(axis, degrees):
+    truth, steps = grainy(0), [5 if each == axis else 1 for each in range(3)]
+    turn = Rotation.from_rotvec(np.roll([0, degrees, 0], axis), degrees=True).as_matrix()
+    fine = Grid((60, 60, 60), from_matvec(turn, turn @ np.full(3, -29.5)))
+    grid = divided(fine, np.floor_divide(60, steps))
+    turned = Volume(resampled(truth, fine), fine.affine)
+    stack = Input.of([Volume(resampled(turned, grid, as_scanned=True), grid.affine)], CUBE)
+    splines = torch.tensor(stack.voxels)
+    assert error(enforced(splines, stack), truth) < error(splines, truth)
+    shaded = torch.tensor(truth.voxels.T + 0.2 * waves(CUBE).voxels.T)
+    assert error(enforced(shaded, stack), truth) < 0.3 * error(splines, truth)
+
+
+def test_a_translation_lends_its_detail_only_if_it_fits():
+    truth = grainy(0)
+    stack = Input.of([thick(truth, 0)], CUBE)
+    alone = enforced(torch.tensor(stack.voxels), stack)
+    fitting, foreign = (
+        error(with_detail_of(torch.tensor(grainy(seed).voxels.T), alone, stack), truth)
+        for seed in (0, 1)
+    )
+    assert fitting < 0.4 * error(alone, truth)
+    assert foreign < 1.02 * error(alone, truth)

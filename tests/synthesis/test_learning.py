@@ -1,5 +1,8 @@
 """The generator of whole exams, and the patches that teach it."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from ugac_med.networks.generator import CENTRE
 from ugac_med.simulation.anatomy import generate_head
 from ugac_med.simulation.tissues import T
 from ugac_med.simulation.volumes import clean_scans
+from ugac_med.synthesis.batch import UNENFORCED, thickened
 from ugac_med.synthesis.brain import SURFACE
 from ugac_med.synthesis.disease import Disease
 from ugac_med.synthesis.examples import Examples, Mix
@@ -54,10 +58,10 @@ def test_a_generator_cut_to_some_contrasts_gives_what_the_whole_one_does():
     assert torch.allclose(part.eval()(torch.cat([flair, t1], 1)), expected, atol=1e-4)
 
 
-def test_an_untrained_generator_hands_back_the_targets_own_scan():
-    planes = torch.randn(1, 2 * PLANES, 16, 16)
-    image = ExamGenerator(["t1", "t2"], ["t2"])(planes)[0, 0]
-    assert torch.allclose(image, planes[0, PLANES + MIDDLE] + CENTRE)
+def test_an_untrained_sharpener_hands_back_the_scan():
+    planes = torch.randn(1, PLANES, 15, 16)
+    image = ExamGenerator(["t1", "t2"], ["t2"]).sharpener(planes)[0, 0]
+    assert torch.allclose(image, planes[0, MIDDLE] + CENTRE)
 
 
 @pytest.mark.parametrize("axis", range(3))
@@ -73,8 +77,8 @@ def test_a_thickened_patch_is_what_a_real_stack_would_give(pair, axis):
 
     def likeness(seed, stacks):
         patch = Patch(pair, place, np.random.default_rng(seed), None, stripped=False)
-        planes = patch.scanned("t1", stacks, leads=True).planes
-        return np.corrcoef(planes[MIDDLE].ravel(), expected[MIDDLE].ravel())[0, 1]
+        planes = patch.scanned("t1", stacks, leads=True).planes.float()
+        return np.corrcoef(planes[..., MIDDLE].ravel(), expected[MIDDLE].ravel())[0, 1]
 
     thick, left_thin = (max(likeness(seed, own) for seed in range(8)) for own in ([stack], []))
     assert 1 - thick < (1 - left_thin) / 2  # what is left is shading and noise
@@ -107,18 +111,32 @@ def test_a_batch_depends_on_its_seed_and_step_alone(pair):
     first, second = (Examples([pair], CONTRASTS, Mix(count=4, size=32)) for _ in range(2))
     for step in range(30):
         first.draw(0, step)
-    assert all(map(torch.equal, first.draw(0, 30), second.draw(0, 30)))
+    torch.testing.assert_close(first.draw(0, 30), second.draw(0, 30), rtol=0, atol=0)
     assert not torch.equal(first.draw(1, 30).planes, second.draw(0, 30).planes)
 
 
 def test_a_round_trip_ends_at_the_real_scan_and_teaches_no_errors(scans):
     examples = Examples([Head.of({"t1": scans["t1"]})], CONTRASTS, Mix(count=24, size=32))
-    assert examples.draw(0, 0).is_own.all()
-    network = ExamGenerator(CONTRASTS, widths=(4, 4)).eval()
-    examples.start_round_trips(lambda head: head.translated(network))
     batch = examples.draw(0, 0)
-    returning = batch.is_returning.flatten()
-    assert returning.any() and (batch.rows[returning] % 3 == 0).all()
-    assert torch.equal(batch.is_made.flatten(), batch.rows % 3 != 0)
-    assert not batch.planes[batch.rows[returning] // 3, :PLANES].any()
-    assert not batch.realism[returning].any()
+    assert (len(batch.rows), len(batch.stacks.image)) == (
+        0,
+        24,
+    )  # so far, only the sharpener learns
+    network = ExamGenerator(CONTRASTS, widths=(4, 4)).eval()
+    examples.start_round_trips(cache(lambda head: head.translated(network, CONTRASTS)))
+    batch = examples.draw(0, 0)
+    assert batch.rows.tolist() == list(range(0, 72, 3))
+    assert batch.targets.is_returning.all() and not batch.targets.realism.any()
+    assert not batch.planes[:, :PLANES].any()
+
+
+@pytest.mark.parametrize("axis", range(2))
+def test_the_sharpener_is_not_blamed_for_what_the_stack_puts_right(pair, axis):
+    place, rng = replace(middle_of(pair), zoom=(-1.08, 0.92)), np.random.default_rng(1)
+    patch = Patch(pair, place, rng, None, stripped=False)
+    scan = patch.scanned("t1", [Stack(axis, 5.0, 0.3, 1.0)], leads=True)
+    row = thickened(patch, scan._replace(told=True))
+    wave = place.wave(scan.stacks[0].slicing(place))[0]
+    unseen = row.left_of(row.image + wave[1]).std()  # this averages to zero in each slice
+    assert row.left_of(row.image + 1).mean() == pytest.approx(UNENFORCED, abs=0.01)
+    assert unseen > 0.9 * wave[1].std()

@@ -17,7 +17,7 @@ from ugac_med.engines.selection import Selection
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.store.exported import sha256_of
-from ugac_med.store.model_file import EXAM, Model, locate
+from ugac_med.store.model_file import EXAM, Model, digest_of, locate
 
 BRIEF = {"exams::size": 32, "exams::count": 3, "exams::simulated": 0, "reviews": 1}
 NEW = {"exams::widths": "[16,16]", "recipes::exams::learning_rate": 0.01}
@@ -96,7 +96,7 @@ def test_a_contrast_is_added_and_a_loss_of_ones_own_counts(train, start, pairs, 
     assert train(tmp_path / "mine", config_file=overlay, **options) == 0
     model = Model.load(tmp_path / "plain" / "model.pt")
     assert model.domains == ["t1", "t2", "t1c"]
-    assert model.training["comparison"][EXAM]["step"] == 3  # a copy of t1 is no t1c
+    assert model.training["comparison"]["t1_to_t1c"]["step"] == 3  # a copy of t1 is no t1c
     assert not same_weights(tmp_path / "plain", tmp_path / "mine")
 
 
@@ -125,13 +125,41 @@ def test_adapting_that_cannot_work_is_refused(train, start, options, message, tm
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("there", "back", "step"), [(21, 20, 1), (20.1, 20, 0), (23, 19.5, 0)], ids=str
-)
-def test_a_gain_must_be_clear_and_cost_no_direction(there, back, step):
-    model = replace(Model.load(locate("shipped-1")), weights={EXAM: {}})
-    selection = Selection({})
-    for number, (a, b) in enumerate([(20, 20), (there, back)]):
-        found = {EXAM: {"psnr": (a + b) / 2, "t1_to_t2/psnr": a, "t2_to_t1/psnr": b}}
-        selection.offer(model, found, number)
-    assert selection.verdict(found, people=1)[EXAM]["step"] == step
+def test_each_direction_takes_new_weights_only_for_a_clear_and_harmless_gain(caplog):
+    start, selection = Model.load(locate("shipped")), Selection({})
+    later = replace(start, weights={EXAM: {k: v + 1 for k, v in start.weights[EXAM].items()}})
+    before = {"psnr": 20, "psnr/0": 19, "psnr/1": 21, "lesion": 0.8}
+    after = {
+        "t1_to_t2": {"psnr": 21, "psnr/0": 19.9, "psnr/1": 22.1, "lesion": 0.8},
+        "t2_to_t1": before | {"psnr": 20.05},
+        "t1_to_flair": before | {"psnr": 23, "lesion": 0.7},
+        "t1_to_t1": before | {"psnr": 21},
+    }
+    selection.offer(start, dict.fromkeys(after, before), 0)
+    selection.offer(later, after, 1)
+    with caplog.at_level("INFO"):
+        selection.verdict(after, people=2)
+    assert "+1.00 dB on 2 people (95 % interval: -0.27 to +2.27)" in caplog.text
+    model = start.with_weights(selection.weights)
+
+    def changed(direction, name):
+        return not torch.equal(*(each.weights_of(direction)[name] for each in (model, start)))
+
+    assert [way for way in model.directions if changed(way, "head.0.bias")] == ["t1_to_t2"]
+    assert changed("t1+t2_to_t1", "sharpener.head.0.bias")
+    assert not changed("t1+t2_to_t1", "head.0.bias")
+
+
+def test_one_direction_is_adapted_alone(train, start, pairs, tmp_path):
+    options = {"pairs_dir": pairs, "direction": "t2_to_t1", "hold_out": 0, "max_steps": 2}
+    assert train(tmp_path, model=start, **options) == 0
+    models = [Model.load(locate(run)) for run in (start, tmp_path)]
+    digests = {way: {digest_of(m.weights_of(way)) for m in models} for way in models[0].directions}
+    assert {way: len(own) for way, own in digests.items()} == {"t1_to_t2": 1, "t2_to_t1": 2}
+
+
+def test_thin_scans_of_one_contrast_teach_its_thick_ones(train, start, tmp_path):
+    scans = write_heads(tmp_path / "scans", t1=range(3, 6))
+    assert train(tmp_path / "run", model=start, dataset_dir=scans, max_steps=2) == 0
+    compared = Model.load(locate(tmp_path / "run")).training["comparison"]
+    assert "t2_to_t1" in compared and "t1_to_t2" not in compared

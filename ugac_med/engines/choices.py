@@ -38,6 +38,10 @@ IN_EXAMS = (
     *("anchor", "squared", "similarity", "sharpness", "error", "cycle"),
     *("learning_rate", "cycle_from", "opening_steps"),
 )
+RECIPE = f"recipes::{EXAMS}"
+# A site's scans show what its scanner does, so nothing need be simulated or allowed for.
+FOR_A_SITE = {"estimate_flair": False, "simulated": 0, "other_scanners": 0.3, "thick": 0.25}
+AT_A_SITE = {"squared": 2.5, "sharpness": 0.3}
 DEEPEST_RECORD = 6
 
 
@@ -76,7 +80,7 @@ def record_of(data: TrainingData, model: Model) -> dict[str, Any]:
     settings = data.settings
     names = ["recipe", "max_steps", "max_minutes", "seed", "averaging", "hold_out", "most_inputs"]
     names += ["optimizer", "discriminator", "patches", "augmentation", "targets", "exams"]
-    names += ["registration", "simulation", "lesions"]
+    names += ["registration", "simulation", "lesions", "direction"]
     names = [name for name in names if name not in _unused(settings)]
     record = {name: getattr(settings, name) for name in names} | {
         "recipes": {settings.recipe: settings.chosen},
@@ -134,9 +138,10 @@ def _for_exams(settings: TrainSettings, data: TrainingData) -> TrainSettings:
     if data.start and not settings.changes("recipes::exams::cycle_from"):
         recipe["cycle_from"] = 0.0
     if data.adapts_exams:
-        mix["estimate_flair"] = False
-        mix |= {} if settings.changes("label_maps", "exams::simulated") else {"simulated": 0}
         recipe["learning_rate"] = settings.chosen.learning_rate * settings.exams.adapting_rate
+    if data.adapts_exams and not settings.changes("label_maps"):
+        mix |= {k: v for k, v in FOR_A_SITE.items() if not settings.changes(f"exams::{k}")}
+        recipe |= {k: v for k, v in AT_A_SITE.items() if not settings.changes(f"{RECIPE}::{k}")}
     recipes = settings.recipes | {EXAMS: settings.chosen.model_copy(update=recipe)}
     exams = settings.exams.model_copy(update=mix)
     optimizer = settings.optimizer
@@ -200,6 +205,8 @@ def _check(settings: TrainSettings, data: TrainingData) -> None:
             f"The model has one generator for all directions, which the recipe {name} cannot "
             "train. Leave out --recipe, or start from --model shipped-2."
         )
+    if settings.direction and not data.adapts_exams:
+        raise UserError("--direction is for adapting a model like shipped. Leave it out.")
     for key in settings.changes(*_unused(settings)):
         logger.warning("The recipe %s has no use for the changes to %s.", name, key)
     if not settings.terms:

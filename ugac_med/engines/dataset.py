@@ -11,6 +11,7 @@ from ugac_med import shipped
 from ugac_med.data.picture_sources import find_picture_sources
 from ugac_med.data.sources import Source, Sources, find_sources, simulated_sources
 from ugac_med.data.spec import DataSpec, folder_spec, pattern_of, read_spec
+from ugac_med.direction import Direction
 from ugac_med.engines.settings import EXAMS, TrainSettings
 from ugac_med.errors import UserError
 from ugac_med.io.pictures.search import layout_folders
@@ -108,6 +109,13 @@ class TrainingData(Dataset):
         return bool(self.start and self.start.model.reads_exams)
 
     @property
+    def direction(self) -> Direction | None:
+        """The only one to adapt."""
+        if not (self.start and self.settings.direction):
+            return None
+        return Direction.parse(self.start.model.stored_as(self.settings.direction))
+
+    @property
     def folder(self) -> Path:
         """Of the run."""
         suffix = "_adapted" if self.start else ""
@@ -151,12 +159,15 @@ class TrainingData(Dataset):
                 option = "--dataset_dir" if folder is root else "--pairs_dir"
                 raise UserError(f"There is no folder {folder}. Give the scans' folder as {option}.")
         if self.start and not domains:
-            known = self.start.model.domains
-            domains = [d for d in known if _has(root, d) or _has(pairs, d)]
-            if len(domains) < 2:
+            known, least = self.start.model.domains, 1 if self.adapts_exams else 2
+            named = self.direction and {*self.direction.sources, self.direction.target}
+            domains = [
+                d for d in known if d in (named or known) and (_has(root, d) or _has(pairs, d))
+            ]
+            if len(domains) < least:
                 raise UserError(
-                    f"The model knows {', '.join(known)}, and needs scans of two of them, each "
-                    "in a folder of that name. To add another contrast, name it in --domains."
+                    f"The model knows {', '.join(known)}, and needs scans of {least} or more of "
+                    "them, each in a folder of that name. To add a contrast, name it in --domains."
                 )
         domains = domains or USUAL_DOMAINS
         if root and layout_folders(root) and not any(_has(root, name) for name in domains):

@@ -62,6 +62,9 @@ class ExamExamples:
         heads = [_stored(folder.heads.require(str(number))) for number in people]
         self.heads, self.held_out = heads[: len(learning)], heads[len(learning) :]
         self._examples = Examples([*self.heads, *self._simulated()], start.domains, settings.exams)
+        # A FLAIR that nobody has scanned is better left to the formula, which needs pairs.
+        known = list(cohort.unpaired if len(cohort.unpaired) > 1 else start.domains)
+        self.contrasts = [c for c in known if c != "flair" or not settings.exams.estimate_flair]
         if state.next_round:
             self._start_round_trips()
 
@@ -85,16 +88,17 @@ class ExamExamples:
 
     def translated(self, head: Head) -> Head:
         with self.step.hardware.autocast():
-            return head.translated(self.step.frozen)
+            return head.translated(self.step.frozen, self.contrasts)
 
     def _start_round_trips(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """The first legs are made ahead, so that they spend none of the budget."""
-        first_leg = cache(self.translated)
-        self._examples.start_round_trips(first_leg)
-        alone = [head for head in self.heads if len(head.scans) == 1]
-        for head in tqdm(alone, "Translating", unit="scan", delay=5, **pace()):
-            if go_on():
-                first_leg(head)
+        stored, ranks = self.folder.heads, self.folder.ranks
+        keys = {head: f"{n}-returning" for n, head in enumerate(self.heads) if len(head.scans) == 1}
+        for head in tqdm(ranks.share(list(keys)), "Translating", unit="scan", delay=5, **pace()):
+            if go_on() and not stored.get(keys[head]):
+                _put(self.translated(head), stored, keys[head])
+        ranks.gather(None)
+        self._examples.start_round_trips(cache(lambda head: _stored(stored.require(keys[head]))))
 
     def _prepared(self, scans: Mapping) -> dict[str, Sample]:
         steps = {name: build_preprocessing(self.start.preprocessing[name]) for name in scans}
@@ -136,9 +140,14 @@ def _store(person: Person, heads: Cache, key: str) -> None:
             for name, motion in motions_of(samples).items()
         }
     )
+    _put(head, heads, key)
+
+
+def _put(head: Head, heads: Cache, key: str) -> None:
     arrays = {f"scan-{name}": scan for name, scan in head.scans.items()} | {"centres": head.centres}
     slicings = {name: (each.mm, each.row.tolist()) for name, each in head.slicings.items()}
     about = {"contrasts": head.contrasts, "spacing": head.spacing, "slicings": slicings}
+    about["returning"] = head.returning
     heads.put(key, arrays | (head.brain._asdict() if head.brain else {}), **about)
 
 
@@ -151,6 +160,7 @@ def _stored(entry: Entry) -> Head:
         entry["centres"].copy(),
         Brain(*brain) if brain else None,
         {name: Slicing(mm, np.array(row)) for name, (mm, row) in about["slicings"].items()},
+        returning=tuple(about["returning"]),
     )
 
 

@@ -1,148 +1,120 @@
 """Pictures and scores of the recipe `exams`, on a few fixed slices, which takes seconds."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from statistics import fmean
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ugac_med.direction import Direction
 from ugac_med.engines.exam_examples import ExamExamples
+from ugac_med.engines.exam_probes import SLICES, Slices, planted_in, thickened_from
 from ugac_med.engines.monitor import Monitor, row_of
-from ugac_med.engines.selection import Scores
+from ugac_med.engines.selection import OF_PERSON, TOLD, Scores
 from ugac_med.engines.watch import COLLAPSED_SPREAD
 from ugac_med.evaluation.accuracy import PEAK_QUANTILE
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.networks.narrow import mend_narrow_outputs
-from ugac_med.store.blueprint import build
-from ugac_med.store.model_file import EXAM, Model
-from ugac_med.synthesis.brain import find_brain
-from ugac_med.synthesis.disease import PAINTABLE, Disease
-from ugac_med.synthesis.heads import Head
-from ugac_med.synthesis.patch import Patch
-from ugac_med.synthesis.scanning import Place
-from ugac_med.synthesis.stacks import Input
+from ugac_med.store.model_file import Model
+from ugac_med.synthesis.batch import Thickened
 from ugac_med.tracking import Tracker
-from ugac_med.transforms.head import head_mask
-
-SLICES = 8
-PLANTED, PLANTED_SIZE = 6, 96  # patches for each real scan
-WHITE_MATTER = 200  # of `Brain.tissue`
-
-
-class Slices(NamedTuple):
-    """Of one head. `planes` are each contrast's input, and `inside` is where all scans show it."""
-
-    planes: dict[str, Tensor]
-    real: dict[str, Tensor]
-    inside: Tensor
-
-    @classmethod
-    def of(cls, head: Head) -> "Slices":
-        which = np.quantile(head.centres[:, 0], np.linspace(0.2, 0.9, SLICES)).astype(np.int64)
-        planes = {}
-        for name, scan in head.scans.items():
-            slicings = (head.slicings[name],) if name in head.slicings else ()
-            own = Input(np.nan_to_num(scan), np.isfinite(scan), slicings)
-            planes[name] = own.planes(torch.from_numpy(which), head.spacing[2]).half()
-        brightest = np.max([head.scans[name] for name in head.real], axis=0).astype(np.float32)
-        inside = head_mask(np.nan_to_num(brightest).T).T & np.isfinite(brightest)
-        real = {name: torch.from_numpy(head.scans[name][which]).float() for name in head.real}
-        return cls(planes, real, torch.from_numpy(inside[which]))
-
-
-class Planted(NamedTuple):
-    """One scan's patch without a lesion and with it, and what that changes in other contrasts."""
-
-    planes: dict[str, Tensor]
-    changes: dict[str, Tensor]
 
 
 class ExamMonitor(Monitor):
     """A held-out scan with no partner is scored on its way back from the start's translations."""
 
     def __init__(self, examples: ExamExamples, tracker: Tracker) -> None:
-        step, start = examples.step, examples.start
-        directions = Direction.among([d for d in start.domains if d in examples.cohort.unpaired], 1)
-        super().__init__(step, directions, examples.cohort, tracker, examples.folder)
-        self.step, self.contrasts = step, start.domains
+        step, self.start = examples.step, examples.start
+        super().__init__(step, _taught(examples), examples.cohort, tracker, examples.folder)
+        self.step, self.people = step, len(examples.held_out)
         self.shown = Slices.of([*examples.held_out, *examples.heads][0])
-        self.slices: list[Slices] = []
-        self.planted: list[Planted] = []
-        for head in examples.held_out:
-            is_alone = len(head.scans) == 1
-            head = examples.translated(head) if is_alone else head
-            self.slices.append(Slices.of(head))
-            self.planted += _planted(head)
-        self.people = len(examples.held_out)
-        if self.people and all(len(head.scans) == 1 for head in examples.held_out):
+        heads = [examples.translated(h) if len(h.scans) == 1 else h for h in examples.held_out]
+        self.slices = list(map(Slices.of, heads))
+        self.planted, self.stacks = planted_in(heads), list(map(thickened_from, heads))
+        if heads and all(head.returning for head in heads):
             self.caveat = (
-                "These are round trips. Only true pairs can show a translation's accuracy."
+                "These are round trips, which gain more than a translation does. "
+                "Only true pairs can show its accuracy."
             )
 
     def picture(self, model: Model, step: int, *, judge: bool) -> None:
         source, rows, spreads = next(iter(self.shown.real)), {}, []
         planes, scan, inside = self.shown.planes[source], self.shown.real[source], self.shown.inside
-        for target, made in self._outputs(self._network(model), {source: planes}).items():
-            if target != source:
-                given, (image, *errors) = scan[SLICES // 2], made[SLICES // 2]
-                rows[f"{source}_to_{target}"] = row_of(given.numpy(), image.numpy(), *errors)
-                spreads.append(made[:, 0][inside].std() / scan[inside].std())
+        for name in (f"{source}_to_{target}" for target in model.domains if target != source):
+            made = self.step.run(self._network(model, name), planes).cpu()
+            given, (image, *errors) = scan[SLICES // 2], made[SLICES // 2]
+            rows[name] = row_of(given.numpy(), image.numpy(), *errors)
+            spreads.append(made[:, 0][inside].std() / scan[inside].std())
         if judge:
             self.warn(model.directions, {"collapse": bool(max(spreads) < COLLAPSED_SPREAD)}, step)
         self.show(rows, model, step)
 
     def score(self, model: Model, step: int) -> Scores:
-        """One generator has one score: the means over the directions, beside each one's psnr."""
-        network, rows = self._network(model), defaultdict(list)
-        for slices in self.slices:
-            for direction, row in self._accuracy(network, slices):
-                rows[direction].append(row)
-        means = {d: {k: fmean(row[k] for row in own) for k in own[0]} for d, own in rows.items()}
-        names = ("psnr", "cover90") if means else ()
-        found = {name: fmean(own[name] for own in means.values()) for name in names}
-        found |= {f"{direction}/psnr": own["psnr"] for direction, own in means.items()}
-        found |= self._lesion_kept(network)
-        self.tracker.metrics({f"validation/{name}": value for name, value in found.items()}, step)
-        return {EXAM: found}
+        """Where people are held out, a direction that none of them shows stays as it was."""
+        scores, added = {}, {*self.start.training.get("added", ())}
+        for direction in self.directions:
+            found = self._scores(self._network(model, str(direction)), direction)
+            if "psnr" in found or not self.people or added & {*direction.sources, direction.target}:
+                scores[str(direction)] = found
+            told = {f"validation/{direction}/{k}": v for k, v in found.items() if k in TOLD}
+            self.tracker.metrics({key.replace("+", "_and_"): v for key, v in told.items()}, step)
+        return scores
 
-    def _accuracy(self, network: nn.Module, slices: Slices) -> Iterator[tuple[str, dict]]:
-        inside = slices.inside
-        for source in (name for name in slices.planes if name in self.cohort.unpaired):
-            made = self._outputs(network, {source: slices.planes[source]})
-            for target in (name for name in slices.real if name != source):
-                image, scale, shape = (each[inside] for each in made[target].unbind(1))
-                real = slices.real[target][inside]
-                levels = GeneralizedGaussian(scale, shape).level(image - real)
-                covered = (levels <= 0.9).float().mean().item()
-                yield f"{source}_to_{target}", {"psnr": _psnr(image, real), "cover90": covered}
+    def _scores(self, network: nn.Module, direction: Direction) -> dict[str, float]:
+        sources, target = direction
+        if target in sources:
+            sharpener = network.get_submodule("sharpener")
+            rows = [self._sharpened(sharpener, own[target]) for own in self.stacks if target in own]
+        else:
+            rows = [
+                self._accuracy(network, slices, direction)
+                for slices in self.slices
+                if target in slices.real and {*sources} <= {*slices.planes}
+            ]
+        found = {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
+        found |= {f"{OF_PERSON}{number}": row["psnr"] for number, row in enumerate(rows)}
+        return found | self._lesion_kept(network, direction)
 
-    def _lesion_kept(self, network: nn.Module) -> dict[str, float]:
-        """The share of the planted lesions' contrast that reaches the translations."""
+    def _accuracy(self, network: nn.Module, slices: Slices, way: Direction) -> dict[str, float]:
+        made = self.step.run(network, torch.cat([slices.planes[n] for n in way.sources], dim=1))
+        image, scale, shape = (each[slices.inside] for each in made.cpu().unbind(1))
+        real = slices.real[way.target][slices.inside]
+        levels = GeneralizedGaussian(scale, shape).level(image - real * image.mean() / real.mean())
+        return {"psnr": _psnr(image, real), "cover90": (levels <= 0.9).float().mean().item()}
+
+    def _sharpened(self, sharpener: nn.Module, stacks: Thickened) -> dict[str, float]:
+        image = self.step.run(sharpener, stacks.planes.movedim(3, 1)).cpu()[:, :1]
+        return {"psnr": _psnr(stacks.image + stacks.left_of(image), stacks.image)}
+
+    def _lesion_kept(self, network: nn.Module, direction: Direction) -> dict[str, float]:
+        """The share of the planted lesions' contrast that reaches the translation."""
         shown = wanted = 0.0
-        for planes, changes in self.planted:
-            made = self._outputs(network, planes)
-            for target, change in changes.items():
-                healthy, ill = made[target][:, 0]
-                shown += ((ill - healthy) * change).sum().item()
-                wanted += change.square().sum().item()
+        for planes, changes in self.planted if direction.target not in direction.sources else ():
+            if {*direction.sources, direction.target} <= {*planes}:
+                given = torch.cat([planes[name] for name in direction.sources], dim=1)
+                healthy, ill = self.step.run(network, given).cpu()[:, 0].chunk(2)
+                shown += ((ill - healthy) * changes[direction.target]).sum().item()
+                wanted += changes[direction.target].square().sum().item()
         return {"lesion": shown / wanted} if wanted else {}
 
-    def _network(self, model: Model) -> nn.Module:
-        network = build(model.generator, nn.Module)
-        network.load_state_dict(model.weights[EXAM])
-        return mend_narrow_outputs(self.hardware.place(network)).eval().requires_grad_(False)
+    def _network(self, model: Model, direction: str) -> nn.Module:
+        network = mend_narrow_outputs(self.hardware.place(model.network(direction)))
+        return network.requires_grad_(False)
 
-    def _outputs(self, network: nn.Module, given: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """By contrast, (B, 3, H, W)."""
-        absent = torch.zeros_like(next(iter(given.values())))
-        planes = torch.cat([given.get(name, absent) for name in self.contrasts], dim=1)
-        made = self.step.run(network, planes).cpu()
-        return dict(zip(self.contrasts, made.unbind(1), strict=True))
+
+def _taught(examples: ExamExamples) -> list[Direction]:
+    """To the site's contrasts, from those that reach them; and all with a contrast that is new."""
+    model, real = examples.start, examples.cohort.unpaired
+    if only := examples.step.settings.direction:
+        sources, target = Direction.parse(model.stored_as(only))
+        others = tuple(name for name in sources if name != target)
+        ways = [Direction(others, target)] * bool(others)
+        return ways + [Direction((target,), target)] * (target in sources)
+    known, added = {*real, *examples.contrasts}, {*model.training.get("added", ())}
+    return [
+        way
+        for way in map(Direction.parse, model.directions)
+        if (way.target in real and {*way.sources} <= known) or added & {*way.sources, way.target}
+    ] + [Direction((name,), name) for name in real]
 
 
 def _psnr(image: Tensor, real: Tensor) -> float:
@@ -150,23 +122,3 @@ def _psnr(image: Tensor, real: Tensor) -> float:
     image, real = (each / each.mean() for each in (image.clamp_min(1e-6), real))
     peak = real.quantile(PEAK_QUANTILE)
     return -10 * ((image - real) / peak).square().mean().clamp_min(1e-10).log10().item()
-
-
-def _planted(head: Head) -> Iterator[Planted]:
-    scans = {name: head.scans[name] for name in PAINTABLE if name in head.scans}
-    brain = len(scans) > 1 and (head.brain or find_brain(scans, head.spacing))
-    if not brain or not (in_white := brain.tissue[tuple(head.centres.T)] > WHITE_MATTER).any():
-        return
-    head, rng = replace(head, scans=scans, brain=brain), np.random.default_rng(0)
-    for source in head.real * PLANTED:
-        z, y, x = rng.choice(head.centres[in_white]).tolist()
-        place, seed = Place((x, y, z), head.spacing, (1.0, 1.0), PLANTED_SIZE), rng.integers(2**30)
-        healthy, ill = both = [
-            Patch(head, place, np.random.default_rng(seed), disease, stripped=False)
-            for disease in (None, Disease.draw(rng, tumour_share=0.5))
-        ]
-        planes = torch.stack([each.scanned(source, [], leads=True).planes for each in both])
-        changes = {
-            name: ill.target(name) - healthy.target(name) for name in scans.keys() - {source}
-        }
-        yield Planted({source: planes}, {k: v.nan_to_num() for k, v in sorted(changes.items())})

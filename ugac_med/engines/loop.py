@@ -112,7 +112,8 @@ class Loop:
         if self.start.weights:
             people, caveat = self.monitor.people, self.monitor.caveat
             training["comparison"] = self.selection.verdict(self.scores, people, caveat)
-        model = replace(model, weights=model.weights | self.selection.weights, training=training)
+            model = replace(model, weights=self.start.weights).with_weights(self.selection.weights)
+        model = replace(model, training=training)
         self.state.finished, self.state.anchors = True, {}
         seen = {} if self.selection.keeps_start else self.monitor.seen(model)
         self._save(replace(model, seen=self.start.seen | seen))
@@ -185,4 +186,5 @@ class Loop:
         start, learnt = self.start, self.step.weights()
         training = start.training | {"steps": self.state.step, "finished": False}
         seen = {name: own for name, own in start.seen.items() if name not in learnt}
-        return replace(start, weights=start.weights | learnt, training=training, seen=seen)
+        weights = learnt if start.reads_exams else start.weights | learnt
+        return replace(start, weights=weights, training=training, seen=seen)

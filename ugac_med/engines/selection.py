@@ -3,9 +3,11 @@
 import logging
 import math
 from collections.abc import Collection, Mapping
+from statistics import fmean
 from typing import Any
 
 import torch
+from scipy import stats
 from torch import Tensor
 
 from ugac_med.data.sample import Sample
@@ -14,7 +16,7 @@ from ugac_med.inferers.runner import Runner, with_context
 from ugac_med.networks.generator import context_mm
 from ugac_med.simulation.painting import PaintedLesions
 from ugac_med.simulation.tissues import CONTRASTS
-from ugac_med.store.model_file import EXAM, Model
+from ugac_med.store.model_file import Model
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +25,9 @@ LEAST_GAIN = 0.1  # dB. On so few people, less is no sign of a gain
 LEAST_LESION = 0.95  # of what the starting model keeps
 NOTICEABLE_LESION = 0.05
 TOLD = {"psnr": "psnr", "ssim": "ssim", "cover90": "cover90", "lesion": "planted lesion kept"}
+OF_PERSON = "psnr/"  # and a number
 
-Scores = dict[str, dict[str, float]]  # by the name of a generator's weights
+Scores = dict[str, dict[str, float]]  # by direction
 
 
 @torch.no_grad()
@@ -56,7 +59,7 @@ def lesion_kept(
 
 
 class Selection:
-    """Keeps, in `state`, the starting scores and each generator's best weights so far.
+    """Keeps, in `state`, the starting scores and each direction's best weights so far.
 
     The best has the highest psnr on the people held out, among those that show a gain and do no
     harm. That may be the start, unless a contrast is added. With nobody held out, it is the latest.
@@ -67,12 +70,14 @@ class Selection:
 
     def offer(self, model: Model, scores: Scores, step: int) -> None:
         """Step 0 is the model that the training started from."""
-        start = self.state.setdefault("start", scores if step == 0 else {})
+        start = self.state.setdefault("start", dict(scores) if step == 0 else {})
         best = self.state.setdefault("best", {})
-        if step == 0 and model.training.get("added"):
-            return
+        added = model.training.get("added", ())
         for name, own in scores.items():
-            if (
+            sources, target = Direction.parse(name)
+            if step == 0 and {*sources, target} & {*added}:
+                start.pop(name, None)
+            elif (
                 name not in best
                 or "psnr" not in own
                 or (
@@ -80,7 +85,7 @@ class Selection:
                     and not _objection(own, start.get(name, {}))
                 )
             ):
-                best[name] = {"step": step, "scores": own, "weights": model.weights[name]}
+                best[name] = {"step": step, "scores": own, "weights": model.whole_weights(name)}
 
     @property
     def weights(self) -> dict[str, Any]:
@@ -100,20 +105,28 @@ class Selection:
         for name, best in self.state["best"].items():
             before, after = self.state["start"].get(name, {}), best["scores"]
             record[name] = {"before": before, "after": after, "step": best["step"]}
-            shown = "The generator" if name == EXAM else name
             if best["step"] == 0:
                 cause = _objection(latest[name], before)
-                logger.warning("%s: %s, so the starting weights are kept.", shown, cause)
+                logger.warning("%s: %s, so the starting weights are kept.", name, cause)
                 continue
-            if changes := [
-                _change(key, before, after) for key in after if key in TOLD or "/" in key
-            ]:
-                logger.info("%s, at step %d: %s.", shown, best["step"], ", ".join(changes))
+            if changes := [_change(key, before, after) for key in after if key in TOLD]:
+                told = ", ".join(changes) + "." + _gain(before, after)
+                logger.info("%s, at step %d: %s", name, best["step"], told)
             if harm := _harm(after, before):
-                logger.warning("%s: %s. Check it before you use it on disease.", shown, harm)
+                logger.warning("%s: %s. Check it before you use it on disease.", name, harm)
         if caveat:
             logger.warning(caveat)
         return record
+
+
+def _gain(before: Mapping[str, float], after: Mapping[str, float]) -> str:
+    """With its confidence interval, by Student's t."""
+    gains = [after[key] - before[key] for key in before if key.startswith(OF_PERSON)]
+    if len(gains) < 2:
+        return f" {gains[0]:+.2f} dB on one person, who may be an exception." if gains else ""
+    mean, reach = fmean(gains), stats.sem(gains) * stats.t.ppf(0.975, len(gains) - 1)
+    ends = f"{mean - reach:+.2f} to {mean + reach:+.2f}"
+    return f" {mean:+.2f} dB on {len(gains)} people (95 % interval: {ends})."
 
 
 def _objection(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None:
@@ -125,7 +138,7 @@ def _objection(scores: Mapping[str, float], start: Mapping[str, float]) -> str |
 
 
 def _harm(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None:
-    least = {key: value - LEAST_GAIN for key, value in start.items() if key.endswith("psnr")}
+    least = {"psnr": start["psnr"] - LEAST_GAIN} if "psnr" in start else {}
     if start.get("lesion", 0) > NOTICEABLE_LESION:
         least["lesion"] = LEAST_LESION * min(start["lesion"], 1)  # no exaggeration need be kept
     worse = [_change(key, start, scores) for key in least if scores[key] < least[key]]
@@ -133,6 +146,6 @@ def _harm(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None
 
 
 def _change(name: str, before: Mapping[str, float], after: Mapping[str, float]) -> str:
-    return f"{TOLD.get(name, name.replace('/', ' '))} " + " → ".join(
+    return f"{TOLD[name]} " + " → ".join(
         f"{own[name]:.2f}" for own in (before, after) if name in own
     )

@@ -148,11 +148,13 @@ class Exams(Mix):
 
     Attributes:
         adapting_rate: the share of the learning rate that is used on a model of this recipe.
+        drift: in adapting, the limit on the rate times the steps. Each pair adds twice as much.
     """
 
     widths: tuple[PositiveInt, ...] = (48, 64, 96, 128)
     dropout: Share = 0.02
-    adapting_rate: PositiveFloat = 0.4
+    adapting_rate: PositiveFloat = 0.45
+    drift: PositiveFloat = 0.03
 
 
 class TrainSettings(_Strict):
@@ -164,6 +166,7 @@ class TrainSettings(_Strict):
     pairs_dir: Place = None
     data_spec: Place = None
     domains: Domains | None = None
+    direction: str | None = None
     most_inputs: PositiveInt = 1
     hold_out: Share = 0
     licences: list[str]

@@ -71,8 +71,11 @@ def first_model(data: TrainingData) -> Model:
     if not start.reads_exams:  # its generator inherits, which leaves nothing to compare with
         return model
     like = [_most_like(name, start.domains) for name in model.domains]
-    weights = {EXAM: weights_for(start.weights[EXAM], start.domains, like, like)}
     added = [name for name in model.domains if name not in start.domains]
+    weights = {
+        name: weights_for(own, start.domains, like, like) if added else own
+        for name, own in start.weights.items()
+    }
     training = model.training | ({"added": added} if added else {})
     return replace(model, weights=weights, seen=start.seen, training=training)
 

@@ -12,8 +12,9 @@ from ugac_med.inference.orientation import POSES
 CONTRASTS = ("t1", "t2", "flair")
 LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
 WIDEST_EDGES_MM = {"t1": 2.6, "t2": 2.25, "flair": 2.25}
-MOST_SHADING = {"t1": 2.7, "t2": 2.0, "flair": 2.0}  # white matter makes a T1's middle bright
 LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
+LOW_SPREAD = {"t1": 0.105, "t2": 0.31, "flair": 0.12}
+MOST_SPREAD = {"t1": 0.55, "t2": 0.85, "flair": 0.37}
 # Between the two values either contrast passes, and so it does if one half of the brain passes.
 BRIGHT_FLUID = (1.2, 1.5)  # the corpus's T1s and FLAIRs reach 1.15, and its T2s start at 1.45
 BRIGHT_CORTEX = (0.85, 0.96)  # its T1s reach 0.84, and its FLAIRs start at 0.98
@@ -47,12 +48,19 @@ SENTENCES = {
     "use the translation near that part.",
     "streaked": "The air along one axis holds {share:.0%} of the brain's signal, as when the head "
     "moved. Give a better scan.",
+    "smeared": "Its outline is smeared along one axis, as when the head moved. Give a better scan.",
+    "crushed": "{share:.0%} of its head is black, so its dark end was cut off. Convert it again "
+    "from the original.",
     "shaded": "One part of its brain is {times:.1f} times as bright as another, which is more "
     "than the model copes with. Look for signal loss or a failed coil.",
     "other_contrast": "It looks like {likely}, not like a {contrast}: {sign}. Check that it is "
     "the right scan.",
     "weak_contrast": "Its grey and white matter differ by only {share:.0%}, as in a baby or with a "
     "flattened grey scale. The model needs an adult's contrast.",
+    "washed_out": "Nothing in its head is darker than {share:.0%} of the brain: its grey scale "
+    "was lifted. Give the scan as it was reconstructed.",
+    "harsh_contrast": "Its grey and white matter differ by {share:.0%}, far more than in the "
+    "model's training. Its grey scale may have been changed, or it is another kind of scan.",
 }
 KINDS = {code: Kind(code, "review", sentence) for code, sentence in SENTENCES.items()}
 OF_ANY_ANATOMY = ("negated", "negative", "noisy", "clipped", "repeated")
@@ -92,13 +100,21 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["dented"]()
     if scan.streaks > 0.05:  # one in 54 of the corpus's T2s lies above
         yield KINDS["streaked"](share=scan.streaks)
-    if scan.shading > seen.get("most_shading", MOST_SHADING.get(contrast, MOST_SHADING["t1"])):
+    if scan.smear > 0.004:
+        yield KINDS["smeared"]()
+    if scan.crushed > 0.035:
+        yield KINDS["crushed"](share=scan.crushed)
+    if scan.shading > 2:
         yield KINDS["shaded"](times=scan.shading)
     if contrast in CONTRASTS:
         if other := _other_contrast(scan, contrast):
             yield KINDS["other_contrast"](contrast=domain.upper(), likely=other[0], sign=other[1])
         if scan.spread < LEAST_SPREAD[contrast]:
             yield KINDS["weak_contrast"](share=scan.spread)
+        if scan.spread < LOW_SPREAD[contrast] and scan.darkest > 0.55:
+            yield KINDS["washed_out"](share=scan.darkest)
+        if scan.spread > MOST_SPREAD[contrast]:
+            yield KINDS["harsh_contrast"](share=scan.spread)
 
 
 def _other_contrast(scan: Measures, contrast: str) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from nibabel.affines import from_matvec
-from torch import Tensor
+from torch import Tensor, nn
 
 from ugac_med.direction import Direction
 from ugac_med.findings import Finding, Kind
@@ -18,11 +18,12 @@ from ugac_med.inferers.slices import SliceInferer
 from ugac_med.io.checks import check_resampled
 from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
-from ugac_med.synthesis.stacks import Input, working_grid
+from ugac_med.synthesis.consistency import enforced, with_detail_of
+from ugac_med.synthesis.stacks import Input, thinnest_first, working_grid
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Grid, Volume
 
-SLAB = 32  # slices whose planes are held at a time
+SLAB = 16  # slices whose planes are held at a time, for each of up to 4 cores
 STRIDE = 16  # a box that starts on the network's deepest stride shifts nothing
 UNCOVERED = Kind(
     "input_covers_part",
@@ -33,20 +34,45 @@ UNCOVERED = Kind(
 
 @dataclass(frozen=True, eq=False)
 class ExamInputs(Inputs):
+    """`contrasts` are in the network's order, and `same` is the target's place among them.
+
+    `own` has each stack of the target's contrast by itself, the thinnest last.
+    """
+
     contrasts: Sequence[Input]
+    same: int | None
+    own: Sequence[Input]
 
     def planes(self, network: object, which: Tensor | None = None) -> Tensor:
         which = torch.arange(self.voxels.shape[1]) if which is None else which
         planes = [each.planes(which, self.thickness_mm) for each in self.contrasts]
+        if self.same is not None:  # it is the sharpener's
+            planes[self.same].zero_()
         return (torch.cat(planes, dim=1) if planes[1:] else planes[0]).transpose(0, 1)
 
     def predict(self, runner: Runner) -> Prediction:
-        if isinstance(runner.inferer, SliceInferer):  # the air is cut away already
-            runner = Runner(runner.network, replace(runner.inferer, air_level=0), runner.hardware)
-        outputs = torch.empty(3, *self.voxels.shape[1:])
-        for which in torch.arange(outputs.shape[1]).split(SLAB):
-            outputs[:, which] = runner.run(self.planes(runner.network, which), self.thickness_mm)
+        if self.same is None:
+            return Prediction.of(self._outputs(runner.network, runner), self.affine)
+        scan = self.contrasts[self.same]
+        alone = replace(self, contrasts=[scan], same=None)
+        outputs = alone._outputs(runner.network.get_submodule("sharpener"), runner)
+        if self.contrasts[1:]:
+            translated, beyond = self._outputs(runner.network, runner), torch.tensor(~scan.reach)
+            outputs[:, beyond] = translated[:, beyond]
+            outputs[0] = with_detail_of(translated[0], outputs[0], scan).where(~beyond, outputs[0])
+        for stack in self.own:
+            outputs[0] = enforced(outputs[0], stack)
         return Prediction.of(outputs, self.affine)
+
+    def _outputs(self, network: nn.Module, like: Runner) -> Tensor:
+        inferer = like.inferer
+        if isinstance(inferer, SliceInferer):  # the air is cut away already
+            inferer = replace(inferer, air_level=0)
+        runner = Runner(network, inferer, like.hardware)
+        outputs = torch.empty(3, *self.voxels.shape[1:])
+        for which in torch.arange(outputs.shape[1]).split(SLAB * min(torch.get_num_threads(), 4)):
+            outputs[:, which] = runner.run(self.planes(network, which), self.thickness_mm)
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -62,15 +88,18 @@ class OnWorkingGrid:
     air_level: float
 
     def __call__(self, volumes: Sequence[Volume]) -> Inputs:
-        sources = Direction.parse(self.direction).sources
+        sources, target = Direction.parse(self.direction)
         output = on_cubes(volumes[0], self.spacing) if self.spacing else volumes[0].grid
         grid = working_grid(output)
         check_resampled(grid.shape)
         stacks, warnings = self._aligned(sources, volumes)
         inputs = {
-            name: Input.of([v for own, v in zip(sources, stacks, strict=True) if own == name], grid)
+            name: Input.of(stacks[name], grid)
             for name in Direction.parse(self.model.stored_as(self.direction)).sources
         }
+        own = [inputs[target]] if target in inputs else []
+        if own and stacks[target][1:]:
+            own = [Input.of([stack], grid) for stack in thinnest_first(stacks[target])[::-1]]
         del stacks
         voxels = torch.from_numpy(np.stack([each.voxels for each in inputs.values()]))
         for name, each in inputs.items():
@@ -79,11 +108,8 @@ class OnWorkingGrid:
                 warnings += [UNCOVERED(contrast=name, share=missed)] * bool(missed > MOST_UNCOVERED)
         occupied = Occupied.of(voxels, self.air_level, STRIDE)
         box, inner = _box(occupied, grid), (slice(None), *occupied.less_rim(*voxels.shape[2:]))
-        voxels, corner = voxels[:, *box].clone(), [side.start for side in reversed(box)]
-        contrasts = [
-            Input(own.numpy(), each.reach[box], tuple(s.seen_from(corner) for s in each.slicings))
-            for own, each in zip(voxels, inputs.values(), strict=True)
-        ]
+        voxels, corner = voxels[:, *box], [side.start for side in reversed(box)]
+        contrasts, own = ([each.cut(box) for each in some] for some in (inputs.values(), own))
 
         def restore(maps: Tensor) -> Volume:
             kept = maps[0][inner]  # the network's padding draws a line along the box
@@ -94,20 +120,22 @@ class OnWorkingGrid:
             return made if self.spacing else volumes[0].with_voxels(made.voxels)
 
         affine = grid.affine @ from_matvec(np.eye(3), corner)
-        return ExamInputs(voxels, affine, tuple(warnings), restore, contrasts)
+        same = list(inputs).index(target) if own else None
+        return ExamInputs(voxels, affine, tuple(warnings), restore, contrasts, same, own)
 
     def _aligned(
         self, sources: Sequence[str], volumes: Sequence[Volume]
-    ) -> tuple[list[Volume], list[str]]:
-        """On the model's scale and their own voxels, moved to where the first lies."""
+    ) -> tuple[dict[str, list[Volume]], list[str]]:
+        """By contrast, on the model's scale and their own voxels, moved to where the first lies."""
         first, *rest = (
             build_preprocessing(self.model.preprocessing[name]).prepare(volume).volume
             for name, volume in zip(sources, volumes, strict=True)
         )
-        stacks, warnings = [first], list(first.warnings)
+        stacks, warnings = {sources[0]: [first]}, list(first.warnings)
         for name, stack in zip(sources[1:], rest, strict=True):
             motion = motion_of(stack, first, name, sources[0])
-            stacks.append(replace(stack, affine=np.linalg.solve(motion, stack.affine)))
+            moved = replace(stack, affine=np.linalg.solve(motion, stack.affine))
+            stacks.setdefault(name, []).append(moved)
             warnings += [Finding.of(warning).about(name) for warning in stack.warnings]
         return stacks, warnings
 

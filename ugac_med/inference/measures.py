@@ -41,7 +41,7 @@ class Measures:
     @cached_property
     def negative(self) -> float:
         """The share of the brain that lies well below zero."""
-        values = self._image[self._brain]
+        values = blurred(self._image, 1.5)[self._brain]  # else heavy noise would count
         return float(np.mean(values < -0.25 * np.quantile(np.abs(values), 0.75)))
 
     @cached_property
@@ -98,14 +98,34 @@ class Measures:
 
         Or the reverse: motion smears the head along the axis of phase encoding alone.
         """
-        upper = slice(len(self._image) // 2, None)  # the face lies before the lower slices
-        image, head = self._image[upper], self._sections.head[upper]
-        air = ~ndimage.maximum_filter(head, 5, axes=(1, 2))
-        bands = [air & ndimage.maximum_filter1d(head, 21, axis) for axis in (1, 2)]
-        along, across = bands[0] & ~bands[1], bands[1] & ~bands[0]
-        if not (self._sections.is_axial and along.any() and across.any()):
+        along, across = (self._image[band] for band in self._air)
+        return float(abs(np.median(along) - np.median(across))) if along.size else 0.0
+
+    @cached_property
+    def smear(self) -> float:
+        """How much softer the outline is along one axis, times the signal that left it that way.
+
+        Thick slices that were resampled soften it too, but leave the air dark.
+        """
+        sections, (along, across) = self._sections, (self._image[band] for band in self._air)
+        if not along.size:
             return 0.0
-        return float(abs(np.median(image[along]) - np.median(image[across])))
+        rim = sections.finely(self._upper & sections.head & ~_eroded(sections.head, 11))
+        smooth = blurred(sections.fine, 0.7)
+        first, second = (
+            np.quantile(np.abs(np.gradient(smooth, axis=n))[rim], 0.98) for n in (2, 1)
+        )
+        return float(np.log(_ratio(first + TINY, second + TINY)) * (along.mean() - across.mean()))
+
+    @cached_property
+    def crushed(self) -> float:
+        """The share of the head that is black. Even bone has some signal."""
+        return float(np.mean(self._sections.fine[self._sections.finely(self._inside)] < 0.015))
+
+    @cached_property
+    def darkest(self) -> float:
+        """In the head. Bone, vessels or fluid are dark in every contrast."""
+        return float(np.quantile(self._image[self._inside], 0.01))
 
     @cached_property
     def shading(self) -> float:
@@ -114,10 +134,12 @@ class Measures:
         places = np.vstack([np.ones(places.shape[1]), places - places.mean(axis=1, keepdims=True)])
         terms = np.stack([a * b for a, b in combinations_with_replacement(places, 2)], axis=1)
         values = np.log(self._image[self._brain].clip(TINY))
-        weights = np.ones(len(values))
-        for width in (0.4, 0.3, 0.2, 0.15, 0.15):  # fluid and tumours lose their say
+        field = np.full(len(values), np.quantile(values, 0.35))
+        for width in (0.3, 0.25, 0.2, 0.2, 0.15, 0.15, 0.15):
+            # Fluid loses its say, and what is bright sooner: a tumour may fill half a brain.
+            excess = (values - field) / width
+            weights = 1 / (1 + np.where(excess > 0, 2 * excess, excess) ** 2)
             field = terms @ np.linalg.lstsq(terms * weights[:, None], values * weights)[0]
-            weights = 1 / (1 + ((values - field) / width) ** 2)
         return float(np.exp(np.ptp(np.quantile(field, [0.03, 0.97]))))
 
     @cached_property
@@ -198,6 +220,27 @@ class Measures:
         return orientation.pose_of(cube)
 
     @cached_property
+    def _upper(self) -> np.ndarray:
+        """The face and the base of the skull lie in the lower slices."""
+        return np.arange(len(self._image))[:, None, None] >= len(self._image) // 3
+
+    @cached_property
+    def _inside(self) -> np.ndarray:
+        return self._brain | (
+            _eroded(self._sections.head, 5) & self._upper & self._sections.is_axial
+        )
+
+    @cached_property
+    def _air(self) -> list[np.ndarray]:
+        """Beside the upper head, and before and behind it. Both are empty, or neither."""
+        head = self._sections.head
+        is_high = np.arange(len(head))[:, None, None] >= len(head) // 2
+        air = ~ndimage.maximum_filter(head, 5, axes=(1, 2)) & is_high
+        first, second = (air & ndimage.maximum_filter1d(head, 21, axis) for axis in (1, 2))
+        bands = [first & ~second, second & ~first]
+        return [band & (self._sections.is_axial and all(map(np.any, bands))) for band in bands]
+
+    @cached_property
     def _halves(self) -> list[np.ndarray]:
         """Of the brain. A tumour may spoil one."""
         rows = np.indices(self._brain.shape)[1]
@@ -215,6 +258,10 @@ class Measures:
         rough = self._image / np.maximum(self._sections.local_mean(self._brain, 15), TINY)
         tissue = self._brain & (rough > 0.8) & (rough < 1.4)
         return self._image / np.maximum(self._sections.local_mean(tissue, 15), TINY)
+
+
+def _eroded(masks: np.ndarray, side: int) -> np.ndarray:
+    return ndimage.minimum_filter(masks, side, mode="constant", axes=(1, 2))
 
 
 def _skew(values: np.ndarray, share: float) -> float:

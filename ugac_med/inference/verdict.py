@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 ANY_DIRECTION = "any"  # the key of `Model.seen` for what has no entry of its own
 ADULT_LENGTHS = {"least_length_mm": 155.0, "length_mm": 220.0}
-ADULT_HEADS = ADULT_LENGTHS | {"most_shading": 3.5}  # for a model that has learnt shaded ones
 HUMAN_LENGTH_MM, HUMAN_HEIGHT_MM = 120, 60  # training scans that are smaller may be of animals
 MOST_FAILING = 0.25  # of the training scans, or the check does not suit the model's subjects
 FLAT_SPREAD = 0.05  # of the translation's mean

@@ -88,9 +88,8 @@ def _can_fuse(hardware: Hardware) -> bool:
     if hardware.device.type != "cpu" or not torch.backends.mkldnn.is_available():
         return False
     try:  # the operators are private, so another PyTorch may lack them or want other arguments
-        layer = FusedConvolution(
-            nn.Conv2d(1, 1, 1, device="meta").to_empty(device="cpu"), 0.1, hardware.dtype
-        )
+        with torch.random.fork_rng(devices=()):  # the device `meta` takes half a second to import
+            layer = FusedConvolution(nn.Conv2d(1, 1, 1), 0.1, hardware.dtype)
         layer(torch.zeros(1, 1, 2, 2))
     except (AttributeError, RuntimeError, TypeError):
         return False

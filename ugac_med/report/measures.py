@@ -29,7 +29,8 @@ def head_outline(stack: np.ndarray) -> np.ndarray:
 
 def centre_of(head: np.ndarray) -> list[int]:
     """As x, y, z."""
-    profiles = (head.sum(axis=others) for others in ((0, 1), (0, 2), (1, 2)))
+    plan = head.sum(axis=0, dtype=np.uint16)
+    profiles = plan.sum(axis=0), plan.sum(axis=1), [np.count_nonzero(each) for each in head]
     return [round(np.average(np.arange(len(each)), weights=each)) for each in profiles]
 
 
@@ -37,14 +38,15 @@ def most_uncertain_region(
     sigma: np.ndarray, head: np.ndarray, spacing: Sequence[float]
 ) -> list[int]:
     """The centre of the cube of REGION_MM with the highest mean σ. It and `spacing` are x, y, z."""
-    sums = sigma * head  # air counts as 0, so a sliver of scalp cannot win
+    (box,) = ndimage.find_objects(head.view(np.uint8))
+    sums = sigma[box] * head[box]  # air counts as 0, so a sliver of scalp cannot win
     for axis, millimetres in enumerate(spacing[::-1]):
         half = REGION_MM / millimetres / 2
         # A voxel counts by its share in the cube, which matters on thick slices.
         offsets = np.arange(-round(half), round(half) + 1)
         shares = np.clip(half + 0.5 - np.abs(offsets), 0, 1)
         sums = ndimage.correlate1d(sums, shares, axis, mode="constant")
-    highest = np.argwhere(sums >= sums.max() * (1 - 1e-4))
+    highest = np.argwhere(sums >= sums.max() * (1 - 1e-4)) + [side.start for side in box]
     # A small spot gives a plateau of equal cubes, and lies at its middle.
     middle = np.abs(highest - np.median(highest, axis=0)).sum(axis=1).argmin()
     return [int(index) for index in highest[middle, ::-1]]

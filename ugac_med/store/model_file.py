@@ -1,7 +1,7 @@
 """The model file: its generators, and all that is needed to use them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -42,7 +42,7 @@ class Model:
     Attributes:
         generator: for one input. A direction with more gets their number as `inputs`.
         preprocessing: by domain.
-        weights: under EXAM, or by direction. Shared tensors are stored once.
+        weights: by direction. Those under EXAM serve each that has none. Tensors are stored once.
         uncertainty: whether α and β were trained.
         simulated: whether it has seen simulated heads alone.
         training: the recipe, steps, seed, data fingerprint and versions.
@@ -133,11 +133,31 @@ class Model:
             return self.generator | {"sources": list(sources), "targets": [target]}
         return self.generator | ({"inputs": len(sources)} if len(sources) > 1 else {})
 
+    def whole_weights(self, name: str) -> Weights:
+        """As they are stored: those of a generator that reads exams are for all its contrasts."""
+        return self.weights.get(name) or self.weights[EXAM]
+
     def weights_of(self, direction: str) -> Weights:
         if not self.reads_exams:
             return self.weights[direction]
         sources, target = Direction.parse(direction)
-        return weights_for(self.weights[EXAM], self.generator["sources"], sources, [target])
+        others = Direction(tuple(name for name in sources if name != target), target)
+        weights = self.whole_weights(str(others))
+        own = self.whole_weights(str(Direction((target,), target)))
+        if target in sources:
+            weights = weights | {k: v for k, v in own.items() if k.startswith("sharpener.")}
+        return weights_for(weights, self.generator["sources"], sources, [target])
+
+    def with_weights(self, weights: Mapping[str, Weights]) -> "Model":
+        """For these directions. The weights that then serve most come under EXAM."""
+        if not self.reads_exams:
+            return replace(self, weights={**self.weights, **weights})
+        names = [*self.directions, *(str(Direction((name,), name)) for name in self.domains)]
+        every = {name: weights.get(name) or self.whole_weights(name) for name in names}
+        most = max(every.values(), key=lambda one: sum(one is each for each in every.values()))
+        return replace(
+            self, weights={EXAM: most} | {k: v for k, v in every.items() if v is not most}
+        )
 
     def untrained(self, direction: str) -> nn.Module:
         generator = build(self.blueprint(direction), nn.Module)

@@ -13,7 +13,7 @@ from ugac_med.synthesis.brain import SURFACE
 SHAPE = (44, 120, 120)  # of a pattern, in voxels of about 1 mm
 PATTERNS = 40  # of each kind
 PAINTABLE = ("t1", "t2", "flair")
-PLAQUE_STRENGTHS = {"t1": (0.25, 1.0), "t2": (1.4, 2.1), "flair": (1.2, 1.65)}
+PLAQUE_STRENGTHS = {"t1": (0.2, 1.4), "t2": (1.3, 2.5), "flair": (1.2, 1.65)}
 TUMOUR_STRENGTHS = {"t1": (0.2, 0.75), "t2": (1.15, 2.5), "flair": (1.3, 3.1)}
 
 

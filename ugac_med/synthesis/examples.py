@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -10,23 +10,21 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
+from ugac_med.synthesis.batch import Batch, Target, Thickened, stacked, targets_of, thickened
 from ugac_med.synthesis.brain import SURFACE
 from ugac_med.synthesis.disease import PAINTABLE, Disease
 from ugac_med.synthesis.heads import LATTICE, Head, SimulatedHead
 from ugac_med.synthesis.network import PLANES
-from ugac_med.synthesis.patch import Patch
+from ugac_med.synthesis.patch import Patch, Scanned
 from ugac_med.synthesis.scanning import ZOOMS, Place, Stack
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 ECHOES = (0, 23, 61)  # how many steps before its last a patch also serves
-ROUND_TRIP_SHARE = 0.3  # of the patches of a head with one scan
-INPUT_COUNTS = (0.54, 0.41, 0.05)  # the chances of one, two and three
+SEVERAL_SHARE = 0.36  # the chance of one more input
 PLANE_SHARES = (0.28, 0.22, 0.5)  # sagittal, coronal and axial
 GROUP_POWER = 0.68  # below 1, so that a few people with a rare set of contrasts still count
-ESTIMATED_WEIGHT = 0.35
-OWN_WEIGHT = 4.0  # thin slices from thick ones have small errors, which the others would drown
-BRIGHT_IN_FLAIR = 1.4  # of white matter. Healthy brain stays below it
+CENTRAL_SHARE = 0.3  # of the patches. The deep nuclei are small, faint, and much measured
 
 
 class Mix(BaseModel):
@@ -40,52 +38,39 @@ class Mix(BaseModel):
         tumours: the share of those lesions. The others are plaques.
         lesion_weight: of a lesion's pixels in the losses, which would otherwise erase it.
         estimate_flair: whether a T1 and a T2 with no FLAIR get one by a formula.
+        other_scanners: how far the intervals allow for scanners that the data lack.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     count: PositiveInt = 12
-    size: Annotated[int, Field(ge=16)] = 112
-    pairs: NonNegativeFloat = 0.63
-    unpaired: NonNegativeFloat = 0.24
-    simulated: NonNegativeFloat = 0.13
-    thick: Share = 0.5
+    size: Annotated[int, Field(ge=16)] = 96
+    pairs: NonNegativeFloat = 0.7
+    unpaired: NonNegativeFloat = 0.18
+    simulated: NonNegativeFloat = 0.12
+    thick: Share = 0.45
     thickness_mm: tuple[float, float] = (2.0, 7.0)
     crossed: Share = 0.12
-    lesions: Share = 0.38
-    tumours: Share = 0.5
-    lesion_weight: Annotated[float, Field(ge=1)] = 8
+    lesions: Share = 0.4
+    tumours: Share = 0.45
+    lesion_weight: Annotated[float, Field(ge=1)] = 10
     stripped: Share = 0.25
     estimate_flair: bool = True
+    other_scanners: NonNegativeFloat = 1.0
 
 
-class Batch(NamedTuple):
-    """`planes` is (B, contrasts × PLANES, H, W). The others have a row for each known target.
+class Example(NamedTuple):
+    """One patch. `planes` are its inputs, each (H, W, PLANES)."""
 
-    Attributes:
-        rows: (N,), which of the B × contrasts outputs that is.
-        target, weight: (N, 1, H, W). The weight is 0 where the target is unknown.
-        realism: (N, 1, 1, 1), how far its errors are those of real scans.
-        is_own: likewise, true where the target's contrast is an input.
-        is_returning: likewise, true at the end of a round trip.
-        is_made: likewise, true for the first leg's translation, which keeps what the start knew.
-    """
-
-    planes: Tensor
-    rows: Tensor
-    target: Tensor
-    weight: Tensor
-    realism: Tensor
-    is_own: Tensor
-    is_returning: Tensor
-    is_made: Tensor
+    planes: dict[str, Tensor]
+    targets: dict[str, Target]
+    stacks: list[Thickened]
 
 
 class Examples:
-    """Heads with two contrasts or more are pairs. One with a single scan teaches in two ways.
+    """Heads with two contrasts or more are pairs. Any thin scan also teaches the sharpener.
 
-    It is thickened, and must come back thin. And with round trips, a first leg translates it, and
-    it must come back from its translations: the round trip.
+    A first leg translates a single scan, and it must come back from that: the round trip.
     """
 
     def __init__(self, heads: Sequence[Head], contrasts: Sequence[str], mix: Mix) -> None:
@@ -98,7 +83,7 @@ class Examples:
             kind = "pairs" if len(head.real) > 1 else "unpaired"
             kind = "simulated" if isinstance(head, SimulatedHead) else kind
             own = head.with_estimated_flair() if estimates else head
-            kinds[kind][tuple(sorted(head.real))].append(own)
+            kinds[kind][*sorted(head.real), bool(head.slicings)].append(own)
         self.heads, chances = [], []
         for kind, groups in kinds.items():
             total = sum(len(group) ** GROUP_POWER for group in groups.values())
@@ -115,29 +100,25 @@ class Examples:
         fresh = -(-count // len(ECHOES))
         numbers = [(step + echo) * fresh + each for each in range(fresh) for echo in ECHOES]
         planes = torch.zeros(count, size, size, len(self.contrasts), PLANES, dtype=torch.bfloat16)
-        rows = []
+        rows, targets, stacks = [], [], []
         for index, number in enumerate(numbers[:count]):
-            inputs, targets = self._patch(seed, number)
-            for name, own in inputs.items():
-                planes[index, :, :, self.contrasts.index(name)] = own
+            example = self._patch(seed, number)
+            for name, scanned in example.planes.items():
+                planes[index, :, :, self.contrasts.index(name)] = scanned
             first = index * len(self.contrasts)
-            rows += [(first + self.contrasts.index(name), *row) for name, *row in targets]
-        indices, images, weights, *facts = zip(*rows, strict=True)
+            rows += [first + self.contrasts.index(name) for name in example.targets]
+            targets += example.targets.values()
+            stacks += example.stacks
         return Batch(
             planes.flatten(3).movedim(3, 1),
-            torch.tensor(indices),
-            torch.stack(images)[:, None],
-            torch.stack(weights)[:, None],
-            *(torch.tensor(each).view(-1, 1, 1, 1) for each in facts),
+            torch.tensor(rows, dtype=torch.long),
+            stacked(targets or [Target.blank(size)], len(targets)),
+            stacked(stacks or [Thickened.blank(size)], len(stacks)),
         )
 
     def start_round_trips(self, first_leg: Callable[[Head], Head]) -> None:
-        def translated(head: Head) -> Head:
-            made = first_leg(head)
-            # A FLAIR that nobody has scanned is better left to the formula, which needs pairs.
-            return made.without_made("flair") if self.mix.estimate_flair else made
-
-        self._first_leg = cache(translated)
+        """`first_leg` adds translations to a head with one scan. It is asked for each patch."""
+        self._first_leg = first_leg
         self._patch.cache_clear()  # a resumed run has none of the earlier patches either
 
     def _head(self, rng: np.random.Generator) -> Head:
@@ -146,90 +127,52 @@ class Examples:
             return self._first_leg(head)
         return head
 
-    def _make(self, seed: int, number: int) -> tuple[dict[str, Tensor], list[tuple]]:
-        """A patch's inputs as (H, W, PLANES), and a row for each of its targets."""
-        mix, rng = self.mix, np.random.default_rng([seed, number])
-        head = self._head(rng)
+    def _make(self, seed: int, number: int) -> Example:
+        rng = np.random.default_rng([seed, number])
+        patch = self._cut(self._head(rng), rng)
+        inputs = self._scanned(patch, rng)
+        targets = targets_of(patch, list(inputs), self.mix.lesion_weight)
+        real = {name: scan for name, scan in inputs.items() if name in patch.head.real}
+        if patch.head.returning and rng.random() < self.mix.thick:
+            (name,) = patch.head.real
+            real[name] = patch.scanned(name, self._stacks(patch, name, rng), leads=True)
+        stacks = [thickened(patch, scan) for scan in real.values() if scan.stacks]
+        return Example({name: scan.planes for name, scan in inputs.items()}, targets, stacks)
+
+    def _cut(self, head: Head, rng: np.random.Generator) -> Patch:
+        mix = self.mix
         is_paintable = head.brain is not None and {*head.scans} <= {*PAINTABLE}
-        disease = (
-            Disease.draw(rng, mix.tumours) if is_paintable and rng.random() < mix.lesions else None
-        )
+        is_ill = is_paintable and rng.random() < mix.lesions
+        disease = Disease.draw(rng, mix.tumours) if is_ill else None
         stripped = head.brain is not None and rng.random() < mix.stripped
-        place = _place(
-            head, mix.size, rng, in_brain=bool(stripped or disease or rng.random() < 0.3)
-        )
-        patch = Patch(head, place, rng, disease, stripped)
+        place = _place(head, mix.size, rng, in_brain=stripped or is_ill or rng.random() < 0.3)
+        return Patch(head, place, rng, disease, stripped)
 
-        inputs = _inputs(head, rng)
-        # With every real scan among the inputs, one must be thick, or nothing is left to learn.
-        must_thicken = str(rng.choice(head.real)) if {*inputs} >= {*head.real} else None
-        if head.returning and inputs == [*head.real] and rng.random() < 0.35:
-            must_thicken = None
-        planes, targets, is_real_input = {}, {}, {*inputs} <= {*head.real}
-        for name in inputs:
-            leads = name == inputs[0]
-            can_thicken = name not in head.slicings
-            thick = can_thicken and (rng.random() < mix.thick or name == must_thicken)
-            scanned = patch.scanned(name, self._stacks(place, rng) if thick else [], leads=leads)
-            planes[name] = scanned.planes.bfloat16().movedim(0, 2).contiguous()
-            if (thick or len(head.scans) == 1) and name not in head.returning:
-                targets[name] = scanned.truth
-        for name in head.scans:
-            if name not in inputs and (name not in head.returning or is_real_input):
-                targets[name] = patch.target(name)
+    def _scanned(self, patch: Patch, rng: np.random.Generator) -> dict[str, Scanned]:
+        head, names, inputs = patch.head, _inputs(patch.head, rng), {}
+        for name in names:
+            wanted = rng.random() < self.mix.thick or len(head.scans) == 1
+            stacks = self._stacks(patch, name, rng) if wanted else []
+            inputs[name] = patch.scanned(name, stacks, leads=name == names[0])
+        return inputs
 
-        ill = (patch.water / 0.2).clamp_(0, 1) if disease else torch.zeros(mix.size, mix.size)
-        if "flair" in head.real and head.brain and not isinstance(head, SimulatedHead):
-            bright = (patch.target("flair").nan_to_num_() / patch.gain - BRIGHT_IN_FLAIR) / 0.1
-            ill = ill.maximum(bright.clamp_(0, 1) * (patch.depth_mm[2] > 6))
-        weight = 1 + ill * (mix.lesion_weight - 1) * _insistence(inputs, disease)
-        rows = []
-        for name, target in targets.items():
-            is_real = {name, *inputs} <= {*head.real} and not isinstance(head, SimulatedHead)
-            is_returning = bool(head.returning) and name in head.real and name not in inputs
-            own = weight * (ESTIMATED_WEIGHT if name in head.estimated else 1)
-            own = own * (OWN_WEIGHT if name in inputs else 1)
-            realism = 1.0 if is_real else 0.0 if head.returning else 0.25
-            own = own * target.isfinite()
-            rows.append(
-                (
-                    name,
-                    target.nan_to_num(),
-                    own,
-                    realism,
-                    name in inputs,
-                    is_returning,
-                    name in head.returning,
-                )
-            )
-        return planes, rows
-
-    def _stacks(self, place: Place, rng: np.random.Generator) -> list[Stack]:
-        count = 1 + (rng.random() < self.mix.crossed)
+    def _stacks(self, patch: Patch, name: str, rng: np.random.Generator) -> list[Stack]:
+        if name in patch.head.slicings:  # it is thick already
+            return []
+        count, place = 1 + (rng.random() < self.mix.crossed), patch.place
         axes = rng.choice(3, count, replace=False, p=PLANE_SHARES).tolist()
         least, most = self.mix.thickness_mm
         sizes = sorted(rng.triangular(least, least + 0.6 * (most - least), most + 1e-6, count))
         return [Stack.draw(rng, axis, mm, place) for axis, mm in zip(axes, sizes, strict=True)]
 
 
-def _insistence(inputs: list[str], disease: Disease | None) -> float:
-    """The share of a lesion's weight. To insist on what the inputs hide would teach inventing."""
-    if disease and disease.is_tumour:  # it is large
-        return 0.5
-    return 0.08 if inputs == ["t1"] else 0.5 if inputs == ["t2"] else 1.0
-
-
 def _inputs(head: Head, rng: np.random.Generator) -> list[str]:
-    names = head.contrasts
-    if head.returning:
-        if rng.random() > (0.7 if head.slicings else ROUND_TRIP_SHARE):
-            return list(head.real)
-        names = [*head.returning, *(head.real if not head.slicings and rng.random() < 0.3 else ())]
-    count = 1 + rng.choice(len(INPUT_COUNTS), p=INPUT_COUNTS)
-    if head.slicings:  # it cannot be its own target, so another must be left
-        count = min(count, max(len(head.real) - 1, 1))
-    chances = np.array([0.2 if name == "flair" and name not in head.real else 1 for name in names])
-    return rng.choice(names, min(count, len(names)), False, chances / chances.sum()).tolist()
+    """Some contrast is always left to make, unless the head has only one."""
+    names = head.returning or head.contrasts
+    count = 1 + (rng.random() < SEVERAL_SHARE and len(head.scans) > 2 and len(names) > 1)
+    count += count > 1 and len(head.scans) > 3 and len(names) > 2 and rng.random() < SEVERAL_SHARE
+    chances = np.array([0.2 if name in head.estimated else 1 for name in names])
+    return rng.choice(names, count, False, chances / chances.sum()).tolist()
 
 
 def _place(head: Head, size: int, rng: np.random.Generator, *, in_brain: bool) -> Place:
@@ -237,6 +180,8 @@ def _place(head: Head, size: int, rng: np.random.Generator, *, in_brain: bool) -
     wanted = np.ones(len(centres))
     if in_brain and head.brain:
         wanted += 2 * (head.brain.depth[tuple(centres.T)] > SURFACE + 64)
+    if rng.random() < CENTRAL_SHARE:
+        wanted -= np.linalg.norm(centres - head.centres[::16].mean(axis=0), axis=1) / 40
     for slicing in head.slicings.values():  # between thick slices, a target is only a guess
         wanted += np.cos(2 * np.pi * (centres[:, ::-1] @ slicing.row[:3] + slicing.row[3])) / 4
     z, y, x = centres[wanted.argmax()].tolist()

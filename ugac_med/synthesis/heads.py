@@ -1,6 +1,6 @@
 """The heads that patches are cut from: real ones with their scans, and simulated ones."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -16,9 +16,9 @@ from ugac_med.simulation.tissues import (
     members,
     random_signal,
 )
-from ugac_med.synthesis.brain import Brain, find_brain
+from ugac_med.synthesis.brain import SURFACE, Brain, find_brain
 from ugac_med.synthesis.network import ExamGenerator
-from ugac_med.synthesis.stacks import Input, Slicing, working_grid
+from ugac_med.synthesis.stacks import Input, Slicing, thinnest_first, working_grid
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
 
@@ -27,6 +27,7 @@ LATTICE = 4  # patches are centred near every fourth voxel of a slice
 SCANNERS = 512
 ENHANCING = (T.ARTERY, T.VEIN, T.PLEXUS, T.MEMBRANE, T.MUCOSA)
 CONTRAST_AGENT_SHARE = 0.12
+BRIGHTEST_CORTEX = 1.2  # in a FLAIR, against white matter
 
 Cut = Callable[[np.ndarray], Tensor]  # from an array on a head's grid to a patch's block of it
 
@@ -54,21 +55,16 @@ class Head:
     @classmethod
     def of(cls, volumes: Mapping[str, Volume]) -> "Head":
         """From aligned scans on the model's scale, by contrast. The finest keeps its voxels."""
-        finest = min(volumes.values(), key=lambda volume: round(volume.spacing.max(), 1))
-        grid = working_grid(finest.grid)
+        grid = working_grid(thinnest_first(volumes.values())[0].grid)
         inputs = {name: Input.of([volume], grid) for name, volume in volumes.items()}
         mask = head_mask(np.max([each.voxels for each in inputs.values()], axis=0).T).T
         box = tuple(slice(max(i.min() - MARGIN, 0), i.max() + 1 + MARGIN) for i in mask.nonzero())
-        corner = [side.start for side in reversed(box)]
+        inputs = {name: each.cut(box) for name, each in inputs.items()}
         scans = {
-            name: np.where(each.reach[box], each.voxels[box], np.nan).astype(np.float16)
+            name: np.where(each.reach, each.voxels, np.nan).astype(np.float16)
             for name, each in inputs.items()
         }
-        slicings = {
-            name: slicing.seen_from(corner)
-            for name, each in inputs.items()
-            for slicing in each.slicings
-        }
+        slicings = {name: slicing for name, each in inputs.items() for slicing in each.slicings}
         covered = mask[box] & (sum(map(np.isfinite, scans.values())) >= min(len(scans), 2))
         spacing = tuple(grid.spacing.tolist())
         brain = find_brain(scans, spacing) if len(scans) > 1 else None
@@ -93,13 +89,16 @@ class Head:
         t1, t2 = (torch.from_numpy(self.scans[name].astype(np.float32)) for name in ("t1", "t2"))
         solid = (((t1 + 0.02) / (t2 + 0.02) - 0.03) / 0.4).clamp(0.1, 1)
         flair = t2.minimum(t2**0.62) * solid
+        if self.brain:  # else cortex beside fluid would pass for a lesion
+            cortex = (self.brain.depth > SURFACE) & (self.brain.tissue < 128)
+            flair -= 0.75 * (flair - BRIGHTEST_CORTEX).relu_() * torch.from_numpy(cortex)
         return replace(
             self, scans={**self.scans, "flair": flair.half().numpy()}, estimated=("flair",)
         )
 
     @torch.no_grad()
-    def translated(self, network: ExamGenerator) -> "Head":
-        """With every other contrast that `network` makes of it: the first leg of a round trip."""
+    def translated(self, network: ExamGenerator, targets: Collection[str]) -> "Head":
+        """With the `targets` that `network` makes of it: the first leg of a round trip."""
         inputs = {
             name: Input(np.nan_to_num(scan), np.isfinite(scan), self._slicings_of(name))
             for name, scan in self.scans.items()
@@ -114,13 +113,12 @@ class Head:
         made = {
             name: np.where(reached, image.numpy(), np.nan).astype(np.float16)
             for name, image in zip(network.targets, torch.cat(images).unbind(1), strict=True)
-            if name not in self.scans
+            if name in targets and name not in self.scans
         }
-        return replace(self, scans={**self.scans, **made}, returning=tuple(made))
-
-    def without_made(self, contrast: str) -> "Head":
-        scans = {n: scan for n, scan in self.scans.items() if n != contrast or n in self.real}
-        return replace(self, scans=scans, returning=tuple(n for n in self.returning if n in scans))
+        scans = {**self.scans, **made}
+        return replace(
+            self, scans=scans, returning=tuple(made), brain=find_brain(scans, self.spacing)
+        )
 
     def _slicings_of(self, name: str) -> tuple[Slicing, ...]:
         return (self.slicings[name],) if name in self.slicings else ()

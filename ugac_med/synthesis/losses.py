@@ -1,52 +1,86 @@
-"""What the network minimises on a batch, by name."""
+"""What the network minimises on a batch, by the names of the recipe's weights."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.losses.terms import LEAST_RELATIVE_SCALE, SharpnessLoss, SimilarityLoss, mean_where
-from ugac_med.synthesis.examples import Batch
+from ugac_med.synthesis.batch import Batch, Target, Thickened
 
 # No input tells how another scanner would show the target: the σ of the logarithm of its gamma.
-OTHER_GAMMA, OTHER_GAIN = 0.1, 0.09
-ERROR_STRIDE = 3
+OTHER_GAMMA, OTHER_GAIN = 0.1, 0.08
+STRIDE = 3  # among the pixels that teach α and β
+FAINT = SimilarityLoss(sigma=2.0, floor=0.002)  # at half resolution, for the deep nuclei
+FALSE_MARGIN, FALSE_WEIGHT = 0.2, 1.0
 
 
-def losses(outputs: Tensor, batch: Batch) -> dict[str, Tensor]:
-    """`outputs` are the network's, for `batch.planes`."""
-    image, scale, shape = outputs.unflatten(1, (-1, 3)).flatten(0, 1)[batch.rows].split(1, dim=1)
-    known, residual = batch.weight > 0, image - batch.target
-    target = batch.target.where(known, image.detach())
-    direct = batch.weight * ~batch.is_returning
+class Made(NamedTuple):
+    """The outputs that have targets, each (N, 1, H, W). Where a target is unknown, they meet it."""
+
+    image: Tensor
+    scale: Tensor
+    shape: Tensor
+
+    @classmethod
+    def of(cls, outputs: Tensor, batch: Batch) -> "Made":
+        rows = outputs.unflatten(1, (-1, 3)).flatten(0, 1).index_select(0, batch.rows)
+        (image, scale, shape), target = rows.split(1, dim=1), batch.targets
+        return cls(image.where(target.weight > 0, target.image), scale, shape)
+
+
+def losses(made: Made, target: Target, other_scanners: float = 1.0) -> dict[str, Tensor]:
+    image, residual = made.image, made.image - target.image
+    direct = target.weight * ~target.is_returning
+    # A lesion's pixels count more. So must a false one's, or doubt would always paint one.
+    false = FALSE_WEIGHT * (residual - FALSE_MARGIN).relu() * target.healthy
+    count = max(residual.numel(), 1)
+    textured = target.weight * target.is_sharp
+    halves = (functional.avg_pool2d(each, 2) for each in (image, target.image, target.weight))
     return {
-        "absolute": (residual.abs() * direct).mean(),
-        "squared": (residual.square() * direct).mean(),
-        "similarity": SimilarityLoss()(image, target, batch.weight),
-        "sharpness": SharpnessLoss()(image, target, batch.weight * ~batch.is_made),
-        "cycle": _round_trip(residual, scale, shape, batch),
-        "error": _likelihood(image, scale, shape, batch),
+        "anchor": ((residual.abs() + false) * direct).sum() / count,
+        "squared": (residual.square() * direct).sum() / count,
+        "similarity": SimilarityLoss()(image, target.image, textured) + FAINT(*halves) / 2,
+        "sharpness": SharpnessLoss()(image, target.image, textured),
+        "cycle": _round_trip(residual, made, target) / count,
+        "error": _likelihood(made, target, other_scanners),
     }
 
 
-def _round_trip(residual: Tensor, scale: Tensor, shape: Tensor, batch: Batch) -> Tensor:
+def sharpening(outputs: Tensor, stacks: Thickened) -> Tensor:
+    """The sharpener's whole loss. `outputs` are its own, for `stacks.planes`."""
+    (image, scale, shape), weight = outputs.split(1, dim=1), stacks.weight
+    residual = stacks.left_of(image)
+    maps = (residual.detach(), scale, shape, weight)
+    error, scale, shape, known = (m[..., ::STRIDE, ::STRIDE] for m in maps)
+    # Each patch counts against its own error, or the T2s' bright fluid would be all that it learns.
+    size = residual.detach().abs().mean(dim=(1, 2, 3), keepdim=True) + 0.02
+    errors = (residual.abs() + 0.15 * residual.square() / size) * 0.06 / size
+    likelihood = mean_where(GeneralizedGaussian(scale, shape).loss(error), known)
+    return mean_where(errors, weight) + likelihood / 100
+
+
+def _round_trip(residual: Tensor, made: Made, target: Target) -> Tensor:
     """L_αβ. A round trip's errors are smaller than a translation's, so it borrows the pattern of α.
 
     Multiplied by the size of those errors, it pulls about as hard as an L1 loss.
     """
-    rows = batch.is_returning.flatten()
-    residual, weight = residual[rows], batch.weight[rows]
-    scale, shape = scale[rows].detach(), shape[rows].detach().clamp_min(1)
+    rows = target.is_returning.flatten()
+    residual, weight = residual[rows], target.weight[rows]
+    scale, shape = made.scale.detach()[rows], made.shape.detach()[rows].clamp_min(1)
     size = mean_where(residual.detach().abs(), weight) + 1e-3
     pattern = (scale / scale.mean(dim=(1, 2, 3), keepdim=True)).clamp_min(LEAST_RELATIVE_SCALE)
     losses = GeneralizedGaussian(2 * size * pattern, shape).loss(residual)
-    return 2 * size * (losses * weight).sum() / batch.weight.numel()
+    return 2 * size * (losses * weight).sum()
 
 
-def _likelihood(image: Tensor, scale: Tensor, shape: Tensor, batch: Batch) -> Tensor:
+def _likelihood(made: Made, target: Target, other_scanners: float) -> Tensor:
     """L_αβ with the image held fixed, which would otherwise give up wherever α is large."""
-    maps = (image.detach(), scale, shape, batch.target, batch.weight)
-    image, scale, shape, target, weight = (m[..., ::ERROR_STRIDE, ::ERROR_STRIDE] for m in maps)
-    gamma, gain = torch.randn(2, len(target), 1, 1, 1, device=target.device) * ~batch.is_own
-    target = target.clamp_min(1e-3) ** (OTHER_GAMMA * gamma).exp() * (OTHER_GAIN * gain).exp()
-    errors = GeneralizedGaussian(scale, shape).loss(image - target)
-    return mean_where(errors, weight * batch.realism)
+    maps = (made.image.detach(), *made[1:], target.image, target.weight, target.doubt)
+    image, scale, shape, real, weight, doubt = (m[..., ::STRIDE, ::STRIDE] for m in maps)
+    gamma, gain, unknown = other_scanners * torch.randn(3, *real.shape, device=real.device)
+    real = real.clamp_min(1e-3) ** (OTHER_GAMMA * gamma).exp() * (OTHER_GAIN * gain).exp()
+    errors = GeneralizedGaussian(scale, shape).loss(image - real - unknown * doubt)
+    return mean_where(errors, weight * target.realism)

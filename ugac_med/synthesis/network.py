@@ -12,17 +12,63 @@ CONTEXT_MM = (-4.9, -2.2, 0.0, 2.2, 4.9)
 MIDDLE, REACH = 2, 5  # among an input's planes
 PLANES = 8  # the slices at CONTEXT_MM less CENTRE, 1 where the scan reaches, and `Slicing.wave`
 OWN_OUTPUTS = 9  # of each target, for 2 × 2 pixels: four of the image, four of α, and one β
+SHARPENER_WIDTHS = (32, 64)
+LEAST_SCALE, SHAPES = 0.005, (0.6, 2.5)  # of α, and the range of β
 
 
 def context_steps(thickness_mm: float) -> list[int]:
     return [round(distance / thickness_mm) for distance in CONTEXT_MM]
 
 
-class ExamGenerator(nn.Module):
+class SliceNetwork(nn.Module):
     """(B, sources × PLANES, H, W) to (B, targets × 3, H, W): each target's image, α and β.
 
     An absent input is all zero. The U-Net runs at half resolution, and detail passes it by: it
-    weighs each input's own fine detail, and a target that is also an input is only corrected.
+    weighs each input's own fine detail. With `corrects`, the image is added to the first input.
+    """
+
+    def __init__(
+        self, sources: int, targets: int, widths: Sequence[int], dropout: float, corrects: bool
+    ) -> None:
+        super().__init__()
+        self.corrects, self.deepest_stride = corrects, 2 ** len(widths)
+        # TorchScript reads no globals.
+        self.planes, self.middle, self.centre = PLANES, MIDDLE, CENTRE
+        self.min_scale, (self.min_shape, self.max_shape) = LEAST_SCALE, SHAPES
+        self.outputs = [4, 4, 1, sources]
+        stem = nn.Conv2d(sources * PLANES, widths[0], 4, stride=2, padding=1)
+        head = nn.Conv2d(widths[0], targets * (OWN_OUTPUTS + sources), 3, padding=1)
+        nn.init.normal_(stem.weight, std=1.1 / (16 * PLANES) ** 0.5)
+        for parameter in head.parameters():
+            nn.init.zeros_(parameter)
+        self.stem = nn.Sequential(stem, nn.LeakyReLU(LEAK, inplace=True))
+        self.backbone, self.head = UNet(widths, dropout), nn.Sequential(head)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        height, width = planes.shape[-2], planes.shape[-1]
+        if height % 2 or width % 2:
+            planes = functional.pad(planes, [0, width % 2, 0, height % 2], mode="replicate")
+        features = self.stem(planes.contiguous(memory_format=torch.channels_last))
+        made = self.head(self.backbone(features)).contiguous().float()
+        made = made.unflatten(1, (-1, sum(self.outputs)))
+        image, scale, shape, gains = made.split(self.outputs, dim=2)
+
+        middle = planes[:, self.middle :: self.planes].contiguous().float()
+        details = _in_blocks(middle - _local_mean(middle))
+        for source in range(self.outputs[-1]):
+            image = image.addcmul(gains[:, :, source, None], details[:, None, source])
+        if self.corrects:
+            image = image + _in_blocks(middle)
+        scale = functional.softplus(scale - 2) + self.min_scale
+        shape = self.min_shape + (self.max_shape - self.min_shape) * torch.sigmoid(shape - 0.5)
+        maps = torch.stack([image + self.centre, scale, shape.expand(-1, -1, 4, -1, -1)], dim=2)
+        return _in_pixels(maps.flatten(1, 2))[..., :height, :width]
+
+
+class ExamGenerator(SliceNetwork):
+    """It makes each contrast of the others. Its `sharpener` makes thin slices of any one stack.
+
+    That has layers of its own: in shared ones, a translation's larger errors drown what it learns.
 
     Args:
         sources: the contrasts that it reads.
@@ -36,51 +82,22 @@ class ExamGenerator(nn.Module):
         targets: Sequence[str] | None = None,
         widths: Sequence[int] = (48, 64, 96, 128),
         dropout: float = 0.02,
-        min_scale: float = 0.005,
-        shape_range: Sequence[float] = (0.6, 2.5),
     ) -> None:
-        super().__init__()
+        super().__init__(len(sources), len(targets or sources), widths, dropout, corrects=False)
         self.sources, self.targets = list(sources), list(targets or sources)
-        self.own = [self.sources.index(t) if t in self.sources else -1 for t in self.targets]
-        self.min_scale, self.centre, self.deepest_stride = min_scale, CENTRE, 2 ** len(widths)
-        self.min_shape, self.max_shape = map(float, shape_range)
-        self.planes, self.middle = PLANES, MIDDLE  # TorchScript reads no globals
-        stem = nn.Conv2d(len(sources) * PLANES, widths[0], 4, stride=2, padding=1)
-        head = nn.Conv2d(widths[0], len(self.targets) * (OWN_OUTPUTS + len(sources)), 3, padding=1)
-        nn.init.normal_(stem.weight, std=1.1 / (16 * PLANES) ** 0.5)
-        for parameter in head.parameters():
-            nn.init.zeros_(parameter)
-        self.stem = nn.Sequential(stem, nn.LeakyReLU(LEAK, inplace=True))
-        self.backbone, self.head = UNet(widths, dropout), nn.Sequential(head)
-
-    def forward(self, planes: Tensor) -> Tensor:
-        height, width = planes.shape[-2], planes.shape[-1]
-        if height % 2 or width % 2:
-            planes = functional.pad(planes, [0, width % 2, 0, height % 2], mode="replicate")
-        features = self.stem(planes.contiguous(memory_format=torch.channels_last))
-        made = self.head(self.backbone(features)).float().contiguous()
-        image, scale, shape, gains = made.unflatten(1, (len(self.targets), -1)).split(
-            [4, 4, 1, len(self.sources)], dim=2
-        )
-
-        middle = planes[:, self.middle :: self.planes].float().contiguous()
-        details = functional.pixel_unshuffle(middle - _local_mean(middle), 2).unflatten(1, (-1, 4))
-        for source in range(len(self.sources)):
-            image = image + gains[:, :, source, None] * details[:, None, source]
-        given = [middle[:, own] if own >= 0 else torch.zeros_like(middle[:, 0]) for own in self.own]
-        scale = functional.softplus(scale - 2) + self.min_scale
-        shape = self.min_shape + (self.max_shape - self.min_shape) * torch.sigmoid(shape - 0.5)
-        maps = [
-            _shuffled(image) + torch.stack(given, dim=1) + self.centre,
-            _shuffled(scale),
-            _shuffled(shape.expand(-1, -1, 4, -1, -1)),
-        ]
-        return torch.stack(maps, dim=2).flatten(1, 2)[..., :height, :width]
+        narrower = list(map(min, SHARPENER_WIDTHS, widths))
+        self.sharpener = SliceNetwork(1, 1, narrower, dropout, corrects=True)
 
 
-def _shuffled(blocks: Tensor) -> Tensor:
-    """(B, T, 4, H, W) to (B, T, 2 H, 2 W). ONNX shuffles four dimensions alone."""
-    return functional.pixel_shuffle(blocks.flatten(1, 2), 2)
+def _in_blocks(images: Tensor) -> Tensor:
+    """(B, C, 2 H, 2 W) to (B, C, 4, H, W)."""
+    return torch.stack([images[..., y::2, x::2] for y in range(2) for x in range(2)], dim=2)
+
+
+def _in_pixels(blocks: Tensor) -> Tensor:
+    """And back. PyTorch's pixel shuffle takes four times as long."""
+    pairs = blocks.unflatten(2, (2, 2)).permute(3, 0, 1, 4, 2, 5).unbind(0)  # (B, C, H, 2, W)
+    return torch.stack(pairs, dim=5).flatten(4, 5).flatten(2, 3)
 
 
 def _local_mean(images: Tensor) -> Tensor:

@@ -20,10 +20,15 @@ OWN = (0,)  # the patch's slice, with no context
 
 
 class Scanned(NamedTuple):
-    """`planes` are the network's. `truth` is the same scan in a thin, clean slice."""
+    """`planes` are (H, W, PLANES). `truth` is the same scan in a thin, clean slice.
+
+    `stacks` are those that it was thickened to. `told` is whether the planes say where they lie.
+    """
 
     planes: Tensor
     truth: Tensor
+    stacks: list[Stack]
+    told: bool
 
 
 class Patch:
@@ -47,6 +52,7 @@ class Patch:
         if head.brain:
             depth = place.nearest(place.cut(head.brain.depth, place.context))
             self.depth_mm = (depth.float() - SURFACE) / STEPS_PER_MM
+            self.tissue = place.nearest(place.cut(head.brain.tissue, OWN))[0] / 255
         self.kept = self.depth_mm > rng.uniform(-3.5, 0.5) if stripped else torch.ones(5, 1, 1)
         if rng.random() < 0.04:  # defaced
             self.kept = self.kept * self._half_space()
@@ -95,7 +101,8 @@ class Patch:
         inside = inside.expand_as(slices)[None]
         waves = [place.wave(slicing) for slicing in slicings if told]
         planes = as_planes((looks[:-1] * self.kept)[None], inside, waves)[0]
-        return Scanned(planes, (looks[-1] * self.kept[MIDDLE]).where(inside[0, MIDDLE], math.nan))
+        truth = (looks[-1] * self.kept[MIDDLE]).where(inside[0, MIDDLE], math.nan)
+        return Scanned(planes.bfloat16().movedim(0, 2).contiguous(), truth, stacks, told)
 
     def _block(self, contrast: str, steps: tuple[int, ...], scanner: int | None) -> Tensor:
         block = self.head.block(contrast, partial(self.place.cut, steps=steps), scanner)

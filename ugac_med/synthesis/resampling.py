@@ -7,6 +7,7 @@ import torch
 from nibabel.affines import from_matvec
 from nibabel.orientations import inv_ornt_aff, io_orientation
 from scipy import ndimage
+from torch import Tensor
 
 from ugac_med.volume import Grid, Volume
 
@@ -52,6 +53,19 @@ def mean_weights(positions: np.ndarray, length: int, step: float) -> np.ndarray:
     distances = np.abs(positions.clip(0, length - 1)[:, None] - np.arange(length))
     weights = ((step + 1) / 2 - distances).clip(0, 1)
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def thickening(length: int, step: float, phase: float, width: float = 1.0) -> Tensor:
+    """(length, length): to slices `step` voxels apart, and back by splines.
+
+    `phase` is that of the middle voxel between two slices. `width` is a slice's share of the step.
+    """
+    places = (np.arange(length) - length // 2) / step + phase  # in slices
+    slices = np.arange(np.round(places[0]), np.round(places[-1]) + 1)
+    edge = 0.07 + 0.1 / step
+    profile = 1 / (1 + np.exp(((np.abs(places - slices[:, None]) - width / 2) / edge).clip(max=15)))
+    profile /= profile.sum(axis=1, keepdims=True)
+    return torch.from_numpy(spline_weights(places - slices[0], len(slices)) @ profile).float()
 
 
 def resampled(volume: Volume, grid: Grid, *, as_scanned: bool = False) -> np.ndarray:

@@ -9,8 +9,9 @@ from scipy import ndimage
 from torch import Tensor
 
 from ugac_med.simulation.fields import smooth_volume
+from ugac_med.synthesis.consistency import ROUNDS
 from ugac_med.synthesis.network import context_steps
-from ugac_med.synthesis.resampling import spline_weights
+from ugac_med.synthesis.resampling import spline_weights, thickening
 from ugac_med.synthesis.stacks import BLUR, Slicing
 
 MARGIN = 4  # voxels around a patch, for the splines
@@ -106,6 +107,12 @@ class Stack:
         """What a stack in another plane can add to this one, as in `Input.of`."""
         return torch.eye(length) - _gaussian(length, BLUR * self.step)
 
+    def unseen(self, place: Place) -> Tensor:
+        """(size, size): what `enforced` leaves of an error along a patch's pixels."""
+        zoom = place.zoom[self.axis]
+        seen = thickening(place.size, self.step / abs(zoom), self.phase * np.sign(zoom), self.width)
+        return (torch.eye(place.size) - seen).matrix_power(ROUNDS)
+
     def slicing(self, place: Place) -> Slicing:
         row = np.zeros(4)
         row[self.axis], row[3] = 1 / self.step, self.phase - place.centre[self.axis] / self.step
@@ -155,11 +162,4 @@ def _gaussian(length: int, sigma: float) -> Tensor:
     return torch.from_numpy(ndimage.gaussian_filter(same, (sigma, 0), mode="nearest"))
 
 
-@lru_cache(8192)
-def _thickening(length: int, step: float, phase: float, width: float) -> Tensor:
-    places = (np.arange(length) - length // 2) / step + phase  # in slices
-    slices = np.arange(np.round(places[0]), np.round(places[-1]) + 1)
-    edge = 0.07 + 0.1 / step
-    profile = 1 / (1 + np.exp(((np.abs(places - slices[:, None]) - width / 2) / edge).clip(max=15)))
-    profile /= profile.sum(axis=1, keepdims=True)
-    return torch.from_numpy(spline_weights(places - slices[0], len(slices)) @ profile).float()
+_thickening = lru_cache(8192)(thickening)

@@ -1,7 +1,7 @@
 """All the stacks of one contrast, as one input on the grid on which the network works."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,10 @@ def working_grid(output: Grid) -> Grid:
         # An odd number, so that one of them lies in the middle of each thick slice.
         shape[2] = grid.shape[2] * (math.ceil(thickness / THICKEST_WORKING_MM) // 2 * 2 + 1)
     return divided(grid, shape)
+
+
+def thinnest_first(stacks: Iterable[Volume]) -> list[Volume]:
+    return sorted(stacks, key=lambda stack: round(stack.spacing.max(), 1))
 
 
 class Slicing(NamedTuple):
@@ -76,7 +80,7 @@ class Input(NamedTuple):
 
         Another adds the detail that this lacks across its slices, and goes on where this ends.
         """
-        first, *others = sorted(stacks, key=lambda stack: round(stack.spacing.max(), 1))
+        first, *others = thinnest_first(stacks)
         voxels, inside = resampled(first, grid), reach(first.grid, grid)
         slicings = [each] if (each := Slicing.of(first.grid, grid)) else []
         for other in others:
@@ -94,6 +98,12 @@ class Input(NamedTuple):
         voxels = np.ascontiguousarray(voxels.T).clip(0) * inside.T
         return cls(voxels, inside.T, tuple(slicings))
 
+    def cut(self, box: tuple[slice, ...]) -> "Input":
+        """`box` is along Z, Y and X."""
+        corner = [side.start for side in reversed(box)]
+        slicings = tuple(each.seen_from(corner) for each in self.slicings)
+        return Input(self.voxels[box], self.reach[box], slicings)
+
     def planes(self, which: Tensor, thickness_mm: float) -> Tensor:
         """(which, PLANES, Y, X), as the network reads these slices."""
         depth, height, width = self.voxels.shape
@@ -106,11 +116,10 @@ class Input(NamedTuple):
 def as_planes(slices: Tensor, inside: Tensor, waves: Sequence[Tensor]) -> Tensor:
     """`slices` and `inside` are (B, context, Y, X). Beyond a scan, its middle slice stands in."""
     middle = slices.shape[1] // 2
-    planes = torch.zeros(len(slices), PLANES, *slices.shape[2:])
-    planes[:, :REACH], planes[:, REACH] = (slices := slices - CENTRE), 1
-    for wave in waves:
-        planes[:, REACH + 1 :] += wave / len(waves)
-    if not inside.all():
-        planes[:, :REACH] = slices.where(inside, slices[:, middle, None])
+    planes = torch.empty(len(slices), PLANES, *slices.shape[2:])
+    context = torch.sub(slices, CENTRE, out=planes[:, :REACH])
+    planes[:, REACH], planes[:, REACH + 1 :] = 1, sum(waves) / max(len(waves), 1)
+    if not inside.numpy().all():  # PyTorch's own takes twenty times as long
+        planes[:, :REACH] = context.where(inside, context[:, middle, None])
         planes *= inside[:, middle, None]
     return planes

@@ -10,6 +10,7 @@ from ugac_med.findings import Kind
 from ugac_med.volume import Volume
 
 PIXELS = 64  # along each side of a slice, that are compared
+SPARSE = 7  # among those pixels, for the level of the tissue
 LEAST_TISSUE = 0.3  # of that in the fullest slice, for a slice to be compared at all
 WIDEST_GAP_MM = 3.0  # of lost slices that their neighbours can stand in for
 # In brightness, of the typical slice and of any one. They double at DOUBLING_MM, since thick slices
@@ -35,12 +36,13 @@ def with_sound_slices(volume: Volume) -> Volume:
     if np.quantile(some, 0.02) < -0.25 * _tissue_level(some):  # signed values have no gain
         return volume
     for axis in range(3):
-        volume = _levelled(_filled(volume, axis), axis)
+        slices = _thinned(volume, axis)
+        whole = _filled(volume, axis, slices)
+        volume = _levelled(whole, axis, slices if whole is volume else _thinned(whole, axis))
     return volume
 
 
-def _filled(volume: Volume, axis: int) -> Volume:
-    slices = _thinned(volume, axis)
+def _filled(volume: Volume, axis: int, slices: np.ndarray) -> Volume:
     tissue = (slices > 0.5 * _tissue_level(slices)).sum(axis=1)
     is_blank = (np.ptp(slices, axis=1) == 0) | (tissue < BLANK * ndimage.grey_closing(tissue, 5))
     sound, mended, widest = np.flatnonzero(~is_blank).tolist(), volume.voxels, 0
@@ -59,8 +61,8 @@ def _filled(volume: Volume, axis: int) -> Volume:
     return replace(volume, voxels=mended, warnings=(*volume.warnings, found))
 
 
-def _levelled(volume: Volume, axis: int) -> Volume:
-    jumps, tissue = _jumps(_thinned(volume, axis))
+def _levelled(volume: Volume, axis: int, slices: np.ndarray) -> Volume:
+    jumps, tissue = _jumps(slices)
     jumps -= ndimage.gaussian_filter1d(jumps, 2)  # what changes slowly is anatomy
     sizes = np.abs(jumps[tissue > LEAST_TISSUE * tissue.max()])
     limit = 1 + volume.spacing[axis] / DOUBLING_MM
@@ -86,7 +88,7 @@ def _jumps(slices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     tissue = np.isfinite(excess).sum(axis=1)
     tissue[tissue < FEWEST_PIXELS] = 0
     jumps = np.zeros(len(slices))
-    jumps[tissue > 0] = np.nanmedian(excess[tissue > 0], axis=1)
+    jumps[tissue > 0] = [np.median(row[np.isfinite(row)]) for row in excess[tissue > 0]]
     return jumps, tissue
 
 
@@ -98,4 +100,5 @@ def _thinned(volume: Volume, axis: int) -> np.ndarray:
 
 
 def _tissue_level(values: np.ndarray) -> float:
+    values = values[:, ::SPARSE]
     return max(float(np.median(values[values >= min(values.mean(), values.max())])), 0)

@@ -1,0 +1,93 @@
+"""The fixed slices and patches of a held-out head, on which every review scores a model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ugac_med.synthesis.batch import Thickened, stacked, thickened
+from ugac_med.synthesis.disease import PAINTABLE, Disease
+from ugac_med.synthesis.heads import Head
+from ugac_med.synthesis.patch import Patch
+from ugac_med.synthesis.scanning import Place, Stack
+from ugac_med.synthesis.stacks import Input
+from ugac_med.transforms.head import head_mask
+
+SLICES = 8
+PATCHES, SIZE = 9, 96
+WHITE_MATTER = 200  # of `Brain.tissue`
+THICK_MM = 5
+
+
+class Slices(NamedTuple):
+    """Of one head. `planes` are each contrast's input, and `inside` is where all scans show it."""
+
+    planes: dict[str, Tensor]
+    real: dict[str, Tensor]
+    inside: Tensor
+
+    @classmethod
+    def of(cls, head: Head) -> "Slices":
+        which = np.quantile(head.centres[:, 0], np.linspace(0.2, 0.9, SLICES)).astype(np.int64)
+        planes = {}
+        for name, scan in head.scans.items():
+            slicings = (head.slicings[name],) if name in head.slicings else ()
+            own = Input(np.nan_to_num(scan), np.isfinite(scan), slicings)
+            planes[name] = own.planes(torch.from_numpy(which), head.spacing[2]).half()
+        brightest = np.max([head.scans[name] for name in head.real], axis=0).astype(np.float32)
+        inside = head_mask(np.nan_to_num(brightest).T).T & np.isfinite(brightest)
+        real = {name: torch.from_numpy(head.scans[name][which]).float() for name in head.real}
+        return cls(planes, real, torch.from_numpy(inside[which]))
+
+
+class Planted(NamedTuple):
+    """By contrast: a head's patches without lesions and then with them, and what they change."""
+
+    planes: dict[str, Tensor]
+    changes: dict[str, Tensor]
+
+
+def planted_in(heads: Sequence[Head]) -> list[Planted]:
+    return [planted for head in heads for planted in _planted(head)]
+
+
+def thickened_from(head: Head) -> dict[str, Thickened]:
+    """Of each thin scan, in all three planes."""
+    rng = np.random.default_rng(0)
+
+    def one(name: str, axis: int) -> Thickened:
+        patch = Patch(head, _place(head, head.centres, rng), rng, None, stripped=False)
+        stack = Stack.draw(rng, axis, THICK_MM, patch.place)
+        return thickened(patch, patch.scanned(name, [stack], leads=True))
+
+    thin = (name for name in head.real if name not in head.slicings)
+    return {name: stacked([one(name, n % 3) for n in range(PATCHES)], PATCHES) for name in thin}
+
+
+def _planted(head: Head) -> Iterator[Planted]:
+    head = replace(head, scans={name: head.scans[name] for name in PAINTABLE if name in head.scans})
+    if not head.brain or not head.scans:
+        return
+    if not len(white := head.centres[head.brain.tissue[tuple(head.centres.T)] > WHITE_MATTER]):
+        return
+    rng = np.random.default_rng(0)
+    sites = [(_place(head, white, rng), Disease.draw(rng, 0.5)) for _ in range(PATCHES)]
+    patches = [
+        Patch(head, place, np.random.default_rng(seed), disease if is_ill else None, stripped=False)
+        for is_ill in (False, True)
+        for seed, (place, disease) in enumerate(sites)
+    ]
+    planes, changes = {}, {}
+    for name in head.scans:
+        scans = torch.stack([patch.scanned(name, [], leads=True).planes for patch in patches])
+        healthy, ill = torch.stack([patch.target(name) for patch in patches]).chunk(2)
+        planes[name], changes[name] = scans.movedim(3, 1), (ill - healthy).nan_to_num()
+    yield Planted(planes, changes)
+
+
+def _place(head: Head, centres: np.ndarray, rng: np.random.Generator) -> Place:
+    z, y, x = rng.choice(centres).tolist()
+    return Place((x, y, z), head.spacing, (1.0, 1.0), SIZE)
