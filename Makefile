@@ -29,11 +29,7 @@ lowest: .venv/installed-dev test-tools
 	.ci/lowest $(TORCH)
 
 gpu: .venv/installed-dev
-	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit(\
-	f"PyTorch {torch.__version__} finds no CUDA GPU. It needs one, and a CUDA build: see TORCH in the README.")'
-	$(BIN)/pytest tests/gpu
-	$(BIN)/python -m benchmarks.training --device cuda
-	$(BIN)/python -m benchmarks.translation --device cuda
+	@.ci/gpu
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -18,32 +18,30 @@ validation:
   anchors: warn
 
 nav:
-  - Home: index.md
-  - Your first translation: first-translation.md
-  - Completing exams: completing.md
-  - Training on your own scans: training.md
-  - Adapting a model: adapting.md
-  - Your own parts: extending.md
-  - Reading the uncertainty: uncertainty.md
-  - The verdict: verdict.md
-  - Checking and calibrating at your site: your-site.md
-  - Cohorts, BIDS and clusters: cohorts.md
-  - The method: method.md
+  - Install and demo: index.md
+  - Three jobs:
+      - A 1 mm T1: morphometry.md
+      - Missing contrasts: completing.md
+      - Your own site: adapting.md
+  - How far to trust it:
+      - Model card: model-card.md
+      - The uncertainty: uncertainty.md
+      - The verdict: verdict.md
+      - Evaluating: evaluating.md
   - Reference:
       - Commands: commands.md
-      - Translating: translating.md
-      - Evaluating: evaluating.md
-      - Exporting: export.md
-      - Data specs: data-specs.md
-      - Pictures: pictures.md
-      - Simulated heads: simulation.md
       - Inputs: inputs.md
       - Outputs: outputs.md
       - The report: report.md
+      - BIDS and clusters: cohorts.md
       - Python API: python-api.md
-      - Glossary: glossary.md
-      - Model card: model-card.md
+      - Exporting: export.md
+      - Performance: performance.md
+  - Your own model:
+      - Training: training.md
+      - Data specs: data-specs.md
+      - Your own parts: extending.md
+      - Pictures: pictures.md
+      - The method: method.md
       - Training data: corpus.md
-  - Performance: performance.md
   - Architecture: architecture.md
-  - Contributing: contributing.md

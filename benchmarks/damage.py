@@ -107,6 +107,14 @@ def _ringing(voxels, mm, level, random):
     return np.abs(fft.ifft(lines, axis=1))
 
 
+def _tumour(voxels, mm, level, random):
+    """A column of tissue that is bright or dark by chance, which no other contrast foretells."""
+    across, along = _from_centre(voxels, mm)
+    inside = np.exp(-((np.hypot(across - 25, along - 15) / level) ** 4))
+    grain = ndimage.gaussian_filter(random.standard_normal(voxels.shape), 3 / mm)
+    return voxels * np.exp(0.5 * inside * grain / grain.std())
+
+
 def _own(name, *levels):
     return Perturbation(name, globals()[f"_{name}"], levels, "")
 
@@ -115,6 +123,7 @@ def _at(name, *levels):
     return Perturbation(name, PERTURBATIONS[name].spoil, levels, "")
 
 
+SPIKES, TUMOUR = _own("stripes", 0.1, 0.4), _own("tumour", 25)  # a spike in k-space draws stripes
 FOR_TUNING = (
     _at("rician", 0.07, 0.2, 0.4),
     _at("gaussian", 0.05, 0.2),
@@ -138,7 +147,7 @@ FOR_TUNING = (
 HELD_OUT = (
     _at("impulse", 0.05, 0.3),
     _at("uniform", 0.1, 0.5),
-    _own("stripes", 0.1, 0.4),
+    SPIKES,
     _own("echoes", 0.15, 0.6),
     _own("dark_band", 8, 25),
     _own("ringing", 0.4, 0.12),

@@ -10,31 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ugac_med import Translator
-from ugac_med.simulation.anatomy import generate_head
-from ugac_med.simulation.tissues import T
-from ugac_med.simulation.volumes import clean_scans
-from ugac_med.synthesis.resampling import divided, resampled
-from ugac_med.volume import Volume
-
-TUMOUR_MM, THICK_MM = 18, 5
-
-
-def head_with_tumour() -> tuple[dict[str, Volume], np.ndarray]:
-    """Its scans by contrast, and the tumour's mask."""
-    tissues = generate_head(7)
-    centre = np.quantile(np.argwhere(tissues == T.WHITE), (0.65, 0.6, 0.8), axis=0).diagonal()
-    axes = np.indices(tissues.shape, sparse=True)
-    squares = sum((axis - middle) ** 2 for axis, middle in zip(axes, centre, strict=True))
-    tumour = (squares < TUMOUR_MM**2) & np.isin(tissues, (T.WHITE, T.CORTEX, T.SULCUS))
-    tissues[tumour] = T.TUMOUR
-    return clean_scans(tissues, ["t1", "t2", "flair"]), tumour.T
-
-
-def thick(scan: Volume, axis: int) -> Volume:
-    shape = list(scan.voxels.shape)
-    shape[axis] //= THICK_MM
-    grid = divided(scan.grid, shape)
-    return Volume(resampled(scan, grid, as_scanned=True), grid.affine)
+from ugac_med.synthesis.phantoms import THICK_MM, head_with_tumour, thick
 
 
 def main() -> None:

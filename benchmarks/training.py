@@ -1,11 +1,10 @@
-"""A training step and the registration, beside the fastest convolution of the same run.
+"""A step of the shipped model's recipe, beside the fastest convolution of the same run.
 
-python -m benchmarks.training [--device cuda] [--scans DIR] [--config_file OVERLAY]
+python -m benchmarks.training [--device cuda] [--config_file OVERLAY]
 """
 
 import argparse
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -20,21 +19,21 @@ from ugac_med.engines.loop import Loop
 from ugac_med.engines.trainer import open_loop
 from ugac_med.workflows.bundle import Bundle
 
-STEPS_TIMED, ROUNDS, SCANS = 10, 5, 4
+STEPS_TIMED, ROUNDS, SCANS = 10, 3, 4
+WARM_UP = 65  # steps, until patches serve as often as they will
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scans", type=Path, help="holds t1/ and t2/ (default: simulated heads)")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--config_file", type=Path, action="append", default=[])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         chosen = {"device": arguments.device, "precision": arguments.precision}
-        places = {"dataset_dir": arguments.scans, "output_dir": Path(folder, "run")}
-        places["tracking_uri"] = f"sqlite:///{folder}/mlflow.db"
-        bundle = Bundle.shipped("train", chosen | places, arguments.config_file)
+        options = {"recipe": "exams", "output_dir": Path(folder, "run")}
+        options["tracking_uri"] = f"sqlite:///{folder}/mlflow.db"
+        bundle = Bundle.shipped("train", chosen | options, arguments.config_file)
         data = TrainingData(bundle["train::settings"])
         for found in data.sources.training.values():
             del found[SCANS:]
@@ -44,16 +43,15 @@ def main() -> None:
 
 def measure(loop: Loop) -> None:
     hardware, examples = loop.step.hardware, loop.examples
-    for kind in ("affine", "deformable"):
-        started = time.perf_counter()
-        examples.renew(0.9, lambda: True)
-        each = (time.perf_counter() - started) / len(loop.state.anchors)
-        print(f"{kind} registration: {each:.2f} s a pair")
+    examples.renew(0.9, lambda: True)
     loop.step.start(seed=0, number=1000, progress=0.9)
 
     def step() -> None:
+        loop.state.step += 1  # so that it pays for new patches
         loop.step.learn(examples.draw(), opened=True)
 
+    for _ in range(WARM_UP):
+        step()
     with FlopCounterMode(display=False) as counter:
         step()
     work = counter.get_total_flops()

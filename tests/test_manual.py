@@ -12,6 +12,7 @@ import ugac_med as package
 from tests.monai_command import monai_bundle
 from tests.runs import SMALL, flags, ugac_med
 from ugac_med.store.model_file import Model
+from ugac_med.workflows import demo
 
 REPOSITORY = Path(__file__).parents[1]
 DOCS = REPOSITORY / "docs"
@@ -37,19 +38,26 @@ def run(command, **defaults):
     return monai_bundle(*words[words.index("monai.bundle") + 1 :])
 
 
-def test_the_first_translation(tmp_path, monkeypatch, capsys):
+def test_the_demo_and_the_three_jobs(tmp_path, monkeypatch, capsys):
+    """On two thin slabs of the demo's heads, and with a few steps of training."""
     monkeypatch.chdir(tmp_path)
-    demo, *others = commands("first-translation.md")
-    assert run(demo, max_steps=2) == 0
+    monkeypatch.setattr(demo, "BRAIN", demo.SLAB)
+    monkeypatch.setattr(demo, "PATIENTS", dict(list(demo.PATIENTS.items())[:2]))
+    assert run(*commands("index.md"), max_steps=2) == 0
     assert Path(capsys.readouterr().out.split()[-1]) == Path("demo/translated/report.html")
-    for command in others:
-        assert run(command) == 0, command
-    for folder in ("out", "back"):
-        assert "simulated_101" in Path(folder, "report.html").read_text("utf-8")
+    for name in ("morphometry.md", "completing.md", "adapting.md"):
+        for command in commands(name):
+            brief = {"max_steps": 2} if command.startswith("ugac-med train") else {}
+            assert run(command, **brief) == 0, command
+    thin = nib.load("thin/simulated_101/simulated_101_t1.nii.gz")
+    assert thin.header.get_zooms() == (1, 1, 1)
+    assert Path("cohort/simulated_102/simulated_102_flair.nii.gz").is_file()
+    assert Path("calibrated/calibration.json").is_file()
 
-    Path("t1.nii.gz").symlink_to("demo/scans/t1/simulated_101.nii.gz")
+    Path("t1.nii.gz").symlink_to("demo/check/t1/simulated_101.nii.gz")
+    assert run("ugac-med translate t1.nii.gz by_command --no-report") == 0
     exec(re.search(r"```python\n(.*?)```", page("python-api.md"), re.DOTALL)[1], {})
-    by_command = nib.load("out/simulated_101_translation.nii.gz")
+    by_command = nib.load("by_command/t1_translation.nii.gz")
     assert (nib.load("t2.nii.gz").get_fdata() == by_command.get_fdata()).all()
 
 

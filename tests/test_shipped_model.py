@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from nibabel.affines import from_matvec
 
-from benchmarks.picture import head_with_tumour, thick
 from ugac_med import Translator
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
 from ugac_med.store.exported import sha256_of
 from ugac_med.store.model_file import SHIPPED, Model, locate
+from ugac_med.synthesis.phantoms import head_with_tumour, thick
 from ugac_med.volume import Volume
 
 CORPUS_PAGE = Path(__file__).parents[1] / "docs" / "corpus.md"

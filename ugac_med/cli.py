@@ -175,7 +175,7 @@ def _parser() -> _Parser:
     add("--onnx", action="store_true", help="also write each generator as an ONNX file")
     _add_trust_option(add)
 
-    add = command("demo", "train briefly on simulated heads, and translate some more")
+    add = command("demo", "complete simulated exams with thick slices, and adapt a model briefly")
     add("folder", metavar="OUT", type=Path)
     add("--max_steps", metavar="N")
     return parser

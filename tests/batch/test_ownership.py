@@ -16,7 +16,7 @@ import pytest
 from tests.batch.stand_in import StandIn, contents, translate, translation
 from tests.dicom_builders import pixels, save, save_nifti, series
 from ugac_med.batch import run
-from ugac_med.batch.outputs import save_result
+from ugac_med.batch.single import save_result
 from ugac_med.errors import UserError
 from ugac_med.io.nifti import from_image
 from ugac_med.io.nifti_scan import NiftiScan

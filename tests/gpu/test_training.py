@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.utils._pytree import tree_map_only
 
-from tests.runs import CONFIGS, SMALL, ugac_med
+from tests.runs import CONFIGS, SMALL, bundle_command, ugac_med, write_heads
 from tests.training.parts import step_and_examples
 from ugac_med import Translator
 from ugac_med.data.simulation import simulate_head
@@ -10,6 +13,7 @@ from ugac_med.engines.checkpoint import Checkpoint
 from ugac_med.engines.cycle import CycleStep
 from ugac_med.evaluation.measure import scores
 from ugac_med.evaluation.pairs import Pair
+from ugac_med.store.model_file import Model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -68,3 +72,22 @@ def test_a_short_training_beats_a_copy_on_the_cpu(tracking_uri, tmp_path):
     result = Translator.load(tmp_path, device="cpu").translate_volume(pair.source)
     ours, copy = scores(pair, result.volumes), scores(pair, {"translation": pair.source})
     assert ours["psnr"] > copy["psnr"] + 3
+
+
+def test_the_shipped_model_adapts(tracking_uri, tmp_path):
+    pairs = write_heads(tmp_path / "pairs", t1=range(3), t2=range(3))
+    options = {"pairs_dir": pairs, "tracking_uri": tracking_uri, "output_dir": tmp_path / "run"}
+    assert ugac_med("train", model="shipped", max_steps=100, device="cuda", **options) == 0
+    found = Model.load(tmp_path / "run" / "model.pt").training["comparison"]["t1_to_t2"]
+    assert found["after"]["psnr"] > found["before"]["psnr"] + 1
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA GPUs")
+def test_two_ranks_train_one_model(heads, tracking_uri, tmp_path):
+    options = {"dataset_dir": heads, "tracking_uri": tracking_uri, "output_dir": tmp_path}
+    _, *module = bundle_command("training", **options, recipe="exams", max_steps=20, device="cuda")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc_per_node=2"]
+    done = subprocess.run([*torchrun, *module], capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert "in 2 ranks" in done.stdout + done.stderr
+    assert Model.load(tmp_path / "model.pt").training["steps"] == 20

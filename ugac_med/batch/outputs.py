@@ -5,9 +5,8 @@ the place of the old ones by renames alone, which a later call finishes if this 
 """
 
 import glob
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
@@ -19,18 +18,16 @@ from isal import igzip
 from PIL import Image
 
 from ugac_med.batch.folder import REGIONS_FILE, SET_ASIDE, set_aside_folder
-from ugac_med.batch.manifest import Item
-from ugac_med.batch.medium import SCANS, Medium
+from ugac_med.batch.medium import Medium
 from ugac_med.batch.names import DICOM_KIND_SUFFIX, Place
 from ugac_med.batch.request import KINDS, BatchResult, Options
-from ugac_med.batch.sidecar import Identity, Sidecar, hash_files, hash_text, read_sidecar
-from ugac_med.errors import ScanError, UserError, writing_to
+from ugac_med.batch.sidecar import Identity, Sidecar, hash_files, read_sidecar
+from ugac_med.errors import ScanError
 from ugac_med.findings import Kind
 from ugac_med.io import atomic, derivative
 from ugac_med.io.dicom import files as dicom_files
 from ugac_med.io.dicom.scan import DicomScan
 from ugac_med.io.json_file import read_json
-from ugac_med.io.nifti import affine_in_millimetres
 from ugac_med.io.scan import OUTPUT_MARK, Scan
 from ugac_med.volume import Volume
 
@@ -64,40 +61,6 @@ def draft_of(identity: Identity, settings: Mapping[str, Any], options: Options) 
     own = options.model_dump(include={"dicom", "maps", "int16"}, mode="json")
     own |= {"side_by_side": True} if options.side_by_side else {}
     return Sidecar(**identity.stored(), **settings, **own)
-
-
-def save_result(
-    result: BatchResult,
-    folder: Path,
-    name: str,
-    *,
-    settings: Mapping[str, Any],
-    source: Volume | None = None,
-    others: Sequence[Volume] = (),
-    medium: Medium = SCANS,
-    **options: Any,
-) -> Path:
-    """Write one result as the command would for an input called `name`, and return its sidecar.
-
-    Args:
-        settings: the direction and the model's provenance.
-        source, others: the inputs, whose voxels are hashed. Without them, the translation's are.
-        options: `maps` and `int16`, as the command's.
-    """
-    chosen = Options.of(**options)
-    place = Place(medium, folder / f"{name}.json")
-    if not name or place.sidecar.parent != folder:
-        raise UserError(f"'{name}' cannot name the outputs. Give a name without a folder.")
-    first, *further = (
-        hashlib.sha256(np.ascontiguousarray(volume.voxels).data).hexdigest()
-        for volume in (source or result.volumes["translation"], *others)
-    )
-    identity = Identity(name, first, hash_text(name), others=tuple((name, h) for h in further))
-    with writing_to(folder):
-        settle(folder, folder, name)
-        draft = draft_of(identity, settings, chosen)
-        write_outputs(place, draft, result, result.volumes, folder)
-    return place.sidecar
 
 
 def finished_earlier(place: Place, draft: Sidecar) -> Sidecar | None:
@@ -202,20 +165,7 @@ def settle(folder: Path, output_dir: Path, only: str | None = None) -> None:
             atomic.remove(stage)
 
 
-def read_output(output_dir: Path, item: Item, kind: str) -> Volume:
-    """A done scan's volume. Raises ScanError unless it is as it was written."""
-    path, sidecar = output_dir / item.outputs[kind], read_sidecar(output_dir / str(item.sidecar))
-    if not sidecar or kind not in sidecar.files or _state(path, kind, sidecar) != State.WHOLE:
-        raise ScanError(f"Its {kind} is not as it was written. Run `ugac-med translate` again.")
-    if path.suffix not in (".gz", ".nii"):
-        raise ScanError("It is a picture, not a scan.")
-    image = nib.load(path)
-    assert isinstance(image, nib.Nifti1Image)
-    voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
-    return Volume(voxels, affine_in_millimetres(image.header))
-
-
-def _state(path: Path, kind: str, sidecar: Sidecar) -> State:
+def state_of(path: Path, kind: str, sidecar: Sidecar) -> State:
     if not path.exists():
         return State.LOST
     size, recorded = _size(path), sidecar.sizes[kind]
@@ -231,7 +181,7 @@ def _state(path: Path, kind: str, sidecar: Sidecar) -> State:
 
 
 def _unchanged_states(place: Place, sidecar: Sidecar) -> list[State]:
-    states = {kind: _state(place.output(kind), kind, sidecar) for kind in sidecar.files}
+    states = {kind: state_of(place.output(kind), kind, sidecar) for kind in sidecar.files}
     if changed := [kind for kind, state in states.items() if state == State.CHANGED]:
         raise ScanError(
             f"Its {' and '.join(changed)} changed since {OUTPUT_MARK} wrote it, and may be your "
@@ -268,7 +218,7 @@ def _put_in_place(sidecar_path: Path, sidecar: Sidecar, output_dir: Path) -> tup
     def is_disposable(kind: str, path: Path) -> bool:
         if not earlier or kind not in earlier.files:
             return _hash(path) == sidecar.hashes.get(kind)
-        state, made_again = _state(path, kind, earlier), kind in sidecar.files
+        state, made_again = state_of(path, kind, earlier), kind in sidecar.files
         return state == State.LOST or (
             state == State.WHOLE and made_again and earlier.gives(sidecar)
         )

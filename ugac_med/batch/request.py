@@ -19,7 +19,7 @@ Value = TypeVar("Value")
 
 
 class CommonOptions(BaseModel):
-    """Of `translate` and `complete`. docs/translating.md says what each means."""
+    """Of `translate` and `complete`. docs/commands.md says what each means."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 

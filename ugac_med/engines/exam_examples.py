@@ -61,7 +61,7 @@ class ExamExamples:
         prepare_all(list(people), lambda n: _store(people[n], folder.heads, str(n)), folder.ranks)
         heads = [_stored(folder.heads.require(str(number))) for number in people]
         self.heads, self.held_out = heads[: len(learning)], heads[len(learning) :]
-        self._examples = Examples([*self.heads, *self._simulated()], start.domains, settings.exams)
+        self.examples = Examples([*self.heads, *self._simulated()], start.domains, settings.exams)
         # A FLAIR that nobody has scanned is better left to the formula, which needs pairs.
         known = list(cohort.unpaired if len(cohort.unpaired) > 1 else start.domains)
         self.contrasts = [c for c in known if c != "flair" or not settings.exams.estimate_flair]
@@ -70,7 +70,7 @@ class ExamExamples:
 
     def draw(self) -> Batch:
         seed = self.step.settings.seed + 2**32 * self.folder.ranks.rank
-        return self._examples.draw(seed, self.state.step)
+        return self.examples.draw(seed, self.state.step)
 
     def are_stale(self, progress: float) -> bool:
         """Whether the round trips are due to begin."""
@@ -84,7 +84,7 @@ class ExamExamples:
         self._start_round_trips(go_on)
 
     def close(self) -> None:
-        del self._examples, self.heads, self.held_out  # they map files of the cache
+        del self.examples, self.heads, self.held_out  # they map files of the cache
 
     def translated(self, head: Head) -> Head:
         with self.step.hardware.autocast():
@@ -98,7 +98,7 @@ class ExamExamples:
             if go_on() and not stored.get(keys[head]):
                 _put(self.translated(head), stored, keys[head])
         ranks.gather(None)
-        self._examples.start_round_trips(cache(lambda head: _stored(stored.require(keys[head]))))
+        self.examples.start_round_trips(cache(lambda head: _stored(stored.require(keys[head]))))
 
     def _prepared(self, scans: Mapping) -> dict[str, Sample]:
         steps = {name: build_preprocessing(self.start.preprocessing[name]) for name in scans}

@@ -59,7 +59,7 @@ class ExamStep(Step):
 
     def _losses(self, batch: Batch, opened: bool) -> tuple[Tensor, dict[str, Tensor]]:
         made = Made.of(self.run(self.generators, batch.planes), batch)
-        found = losses(made, batch.targets, self.settings.exams.other_scanners)
+        found = losses(made, batch.targets, self.settings.exams)
         weights = {name: getattr(self.recipe, name) for name in found}
         thin = self.run(self.generators.sharpener, batch.stacks.planes.movedim(3, 1))
         found["sharpener"], weights["sharpener"] = sharpening(thin, batch.stacks), 1

@@ -10,7 +10,8 @@ import nibabel as nib
 import numpy as np
 import torch
 
-from ugac_med.batch.outputs import description_of, save_result
+from ugac_med.batch.outputs import description_of
+from ugac_med.batch.single import save_result
 from ugac_med.errors import UserError
 from ugac_med.io.nifti import display_range, to_image
 from ugac_med.losses.distribution import GeneralizedGaussian

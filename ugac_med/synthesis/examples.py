@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from ugac_med.synthesis.patch import Patch, Scanned
 from ugac_med.synthesis.scanning import ZOOMS, Place, Stack
 
 Share = Annotated[float, Field(ge=0, le=1)]
+RoundTrip = Literal["borrowed", "published", "l1", "l2"]
 
 ECHOES = (0, 23, 61)  # how many steps before its last a patch also serves
 SEVERAL_SHARE = 0.36  # the chance of one more input
@@ -28,7 +29,7 @@ CENTRAL_SHARE = 0.3  # of the patches. The deep nuclei are small, faint, and muc
 
 
 class Mix(BaseModel):
-    """What the patches hold.
+    """What the patches hold, and how they count.
 
     Attributes:
         pairs, unpaired, simulated: their shares of the patches, against each other.
@@ -39,6 +40,7 @@ class Mix(BaseModel):
         lesion_weight: of a lesion's pixels in the losses, which would otherwise erase it.
         estimate_flair: whether a T1 and a T2 with no FLAIR get one by a formula.
         other_scanners: how far the intervals allow for scanners that the data lack.
+        round_trip: its loss.
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
@@ -57,6 +59,7 @@ class Mix(BaseModel):
     stripped: Share = 0.25
     estimate_flair: bool = True
     other_scanners: NonNegativeFloat = 1.0
+    round_trip: RoundTrip = "borrowed"
 
 
 class Example(NamedTuple):

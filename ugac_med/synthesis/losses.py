@@ -9,6 +9,7 @@ from torch.nn import functional
 from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.losses.terms import LEAST_RELATIVE_SCALE, SharpnessLoss, SimilarityLoss, mean_where
 from ugac_med.synthesis.batch import Batch, Target, Thickened
+from ugac_med.synthesis.examples import Mix, RoundTrip
 
 # No input tells how another scanner would show the target: the σ of the logarithm of its gamma.
 OTHER_GAMMA, OTHER_GAIN = 0.1, 0.08
@@ -31,7 +32,7 @@ class Made(NamedTuple):
         return cls(image.where(target.weight > 0, target.image), scale, shape)
 
 
-def losses(made: Made, target: Target, other_scanners: float = 1.0) -> dict[str, Tensor]:
+def losses(made: Made, target: Target, mix: Mix) -> dict[str, Tensor]:
     image, residual = made.image, made.image - target.image
     direct = target.weight * ~target.is_returning
     # A lesion's pixels count more. So must a false one's, or doubt would always paint one.
@@ -44,8 +45,8 @@ def losses(made: Made, target: Target, other_scanners: float = 1.0) -> dict[str,
         "squared": (residual.square() * direct).sum() / count,
         "similarity": SimilarityLoss()(image, target.image, textured) + FAINT(*halves) / 2,
         "sharpness": SharpnessLoss()(image, target.image, textured),
-        "cycle": _round_trip(residual, made, target) / count,
-        "error": _likelihood(made, target, other_scanners),
+        "cycle": _round_trip(residual, made, target, mix.round_trip) / count,
+        "error": _likelihood(made, target, mix.other_scanners),
     }
 
 
@@ -62,18 +63,23 @@ def sharpening(outputs: Tensor, stacks: Thickened) -> Tensor:
     return mean_where(errors, weight) + likelihood / 100
 
 
-def _round_trip(residual: Tensor, made: Made, target: Target) -> Tensor:
-    """L_αβ. A round trip's errors are smaller than a translation's, so it borrows the pattern of α.
+def _round_trip(residual: Tensor, made: Made, target: Target, kind: RoundTrip) -> Tensor:
+    """Each kind is scaled by the size of the errors, so that all pull about as hard.
 
-    Multiplied by the size of those errors, it pulls about as hard as an L1 loss.
+    A round trip's errors are smaller than a translation's. As `published`, α and β learn them.
+    `borrowed` takes the pattern of the translation's α and its β, and leaves both as they are.
     """
     rows = target.is_returning.flatten()
-    residual, weight = residual[rows], target.weight[rows]
-    scale, shape = made.scale.detach()[rows], made.shape.detach()[rows].clamp_min(1)
-    size = mean_where(residual.detach().abs(), weight) + 1e-3
-    pattern = (scale / scale.mean(dim=(1, 2, 3), keepdim=True)).clamp_min(LEAST_RELATIVE_SCALE)
-    losses = GeneralizedGaussian(2 * size * pattern, shape).loss(residual)
-    return 2 * size * (losses * weight).sum()
+    residual, weight, scale, shape = (m[rows] for m in (residual, target.weight, *made[1:]))
+    size = 2 * mean_where(residual.detach().abs(), weight) + 2e-3
+    if kind == "borrowed":
+        pattern = scale.detach() / scale.detach().mean(dim=(1, 2, 3), keepdim=True)
+        scale, shape = size * pattern.clamp_min(LEAST_RELATIVE_SCALE), shape.detach().clamp_min(1)
+    elif kind != "published":
+        scale, shape = size, torch.full_like(size, {"l1": 1, "l2": 2}[kind])
+    # Where β is below 1, the gradient has no bound at zero.
+    losses = GeneralizedGaussian(scale, shape).loss(residual.abs() + 1e-3)
+    return size * (losses * weight).sum()
 
 
 def _likelihood(made: Made, target: Target, other_scanners: float) -> Tensor:

@@ -14,7 +14,7 @@ from scipy import ndimage
 from ugac_med.batch.folder import REGIONS_FILE, gather_jobs, lock_output_dir
 from ugac_med.batch.manifest import MANIFEST_FILE, Item, Manifest
 from ugac_med.batch.names import real_inputs
-from ugac_med.batch.outputs import read_output
+from ugac_med.batch.single import read_output
 from ugac_med.errors import ScanError, UserError, writing_to
 from ugac_med.exams.index import exam_names, input_root
 from ugac_med.io import bids

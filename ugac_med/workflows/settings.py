@@ -12,7 +12,7 @@ Place = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class ModelSettings(CommonOptions):
-    """docs/translating.md says what each means."""
+    """docs/commands.md says what each means."""
 
     model: str | Path | None = None
     trust_classes: StrictBool = False
