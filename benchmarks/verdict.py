@@ -47,9 +47,9 @@ class Case(NamedTuple):
     loss: float = 0.0
 
 
-def people_in(folder: Path) -> list[dict[str, Path]]:
+def people_in(folder: Path, kinds: Sequence[str] = CONTRASTS) -> list[dict[str, Path]]:
     people: dict[str, dict[str, Path]] = {}
-    for contrast in CONTRASTS:
+    for contrast in kinds:
         for path in (*folder.glob(f"{contrast}/*.nii*"), *folder.glob(f"*/*_{contrast}.nii*")):
             name = path.name if path.parent.name == contrast else path.parent.name
             people.setdefault(name, {})[contrast] = path

@@ -253,7 +253,15 @@ def test_tiles_leave_no_seam():
 def test_both_bundles_have_the_same_options(name):
     scans, pictures = (json.loads((f / f"{name}.json").read_text()) for f in (CONFIGS, PICTURES))
     of_heads = {"data_spec", "domains", "registration", "exams", "most_inputs"}
-    of_targets = {"pairs_dir", "hold_out", "targets", "label_maps", "simulation", "lesions"}
+    of_targets = {
+        "pairs_dir",
+        "hold_out",
+        "direction",
+        "targets",
+        "label_maps",
+        "simulation",
+        "lesions",
+    }
     of_targets |= {f"{name}_loss" for name in OF_TARGETS}
     assert scans.keys() - pictures.keys() <= of_heads | of_targets
 

@@ -40,7 +40,12 @@ IN_EXAMS = (
 )
 RECIPE = f"recipes::{EXAMS}"
 # A site's scans show what its scanner does, so nothing need be simulated or allowed for.
-FOR_A_SITE: dict[str, Any] = {"estimate_flair": False, "simulated": 0, "other_scanners": 0.3, "thick": 0.25}
+FOR_A_SITE: dict[str, Any] = {
+    "estimate_flair": False,
+    "simulated": 0,
+    "other_scanners": 0.3,
+    "thick": 0.25,
+}
 FOR_A_SITE |= {"round_trip": "l2"}  # it did best: see docs/method.md
 AT_A_SITE = {"squared": 2.5, "sharpness": 0.3}
 DEEPEST_RECORD = 6

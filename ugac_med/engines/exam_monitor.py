@@ -86,9 +86,13 @@ class ExamMonitor(Monitor):
         return {"psnr": _psnr(stacks.image + stacks.left_of(image), stacks.image)}
 
     def _lesion_kept(self, network: nn.Module, direction: Direction) -> dict[str, float]:
-        """The share of the planted lesions' contrast that reaches the translation."""
+        """The share of the planted lesions' contrast that reaches the translation.
+
+        In a T1 that says more about the site's protocol, which may hardly show them.
+        """
         shown = wanted = 0.0
-        for planes, changes in self.planted if direction.target not in direction.sources else ():
+        has_lesions = direction.target not in ("t1", *direction.sources)
+        for planes, changes in self.planted if has_lesions else ():
             if {*direction.sources, direction.target} <= {*planes}:
                 given = torch.cat([planes[name] for name in direction.sources], dim=1)
                 healthy, ill = self.step.run(network, given).cpu()[:, 0].chunk(2)

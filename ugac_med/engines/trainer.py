@@ -158,9 +158,10 @@ def _tracking(model: Model, step: Step, state: Checkpoint, ranks: Ranks) -> Iter
     settings, facts = step.settings, model.training
     scans = "simulated scans" if model.simulated else "real scans"
     name = f"{settings.recipe} on {'pictures' if model.for_pictures else scans}"
-    paired = f" and {facts['pairs']} people's pairs" if "pairs" in facts else ""
+    counts = [f"{count} {domain}" for domain, count in facts["scans"].items() if count]
+    counts += [f"{facts['pairs']} people's pairs"] if "pairs" in facts else []
     using = f"{step.hardware}, in {ranks.count} ranks" if ranks.count > 1 else step.hardware
-    logger.info("Training %s %s%s, with %s.", name, facts["scans"], paired, using)
+    logger.info("Training %s (%s), with %s.", name, ", ".join(counts), using)
     with Tracker.open(settings.tracking_uri, settings.experiment, name, state.run_id) as tracker:
         about = {"data.simulated": model.simulated, "data.fingerprint": facts["data_fingerprint"]}
         tracker.params(state.settings | about)

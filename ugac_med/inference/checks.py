@@ -111,7 +111,9 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
             yield KINDS["other_contrast"](contrast=domain.upper(), likely=other[0], sign=other[1])
         if scan.spread < LEAST_SPREAD[contrast]:
             yield KINDS["weak_contrast"](share=scan.spread)
-        if scan.spread < LOW_SPREAD[contrast] and scan.darkest > 0.55:
+        if scan.spread < LOW_SPREAD[contrast] and scan.darkest > (
+            0.76 if contrast == "t2" else 0.55
+        ):
             yield KINDS["washed_out"](share=scan.darkest)
         if scan.spread > MOST_SPREAD[contrast]:
             yield KINDS["harsh_contrast"](share=scan.spread)

@@ -109,6 +109,6 @@ def on_cubes(volume: Volume, spacing: float) -> Grid:
 def brought_to(grid: Grid, volume: Volume) -> Volume:
     """No value leaves the range of the given ones, so that α stays positive."""
     values = resampled(volume, grid, as_scanned=True)
-    if not np.may_share_memory(values, volume.voxels):
-        values.clip(volume.voxels.min(), volume.voxels.max(), out=values)
-    return Volume(values, grid.affine)
+    if np.may_share_memory(values, volume.voxels):  # a view, which may run backwards
+        return Volume(values.copy("K"), grid.affine)
+    return Volume(values.clip(volume.voxels.min(), volume.voxels.max()), grid.affine)

@@ -103,7 +103,7 @@ class Examples:
         fresh = -(-count // len(ECHOES))
         numbers = [(step + echo) * fresh + each for each in range(fresh) for echo in ECHOES]
         planes = torch.zeros(count, size, size, len(self.contrasts), PLANES, dtype=torch.bfloat16)
-        rows, targets, stacks = [], [], []
+        rows, targets, stacks = list[int](), list[Target](), list[Thickened]()
         for index, number in enumerate(numbers[:count]):
             example = self._patch(seed, number)
             for name, scanned in example.planes.items():

@@ -91,7 +91,7 @@ class ExamGenerator(SliceNetwork):
 
 def _in_blocks(images: Tensor) -> Tensor:
     """(B, C, 2 H, 2 W) to (B, C, 4, H, W)."""
-    return torch.stack([images[..., y::2, x::2] for y in range(2) for x in range(2)], dim=2)
+    return torch.stack([images[..., n // 2 :: 2, n % 2 :: 2] for n in range(4)], dim=2)
 
 
 def _in_pixels(blocks: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ def head_with_tumour(
     tissues = generate_head(seed)
     centre = np.quantile(np.argwhere(tissues == T.WHITE), (0.65, 0.6, 0.8), axis=0).diagonal()
     axes = np.indices(tissues.shape, sparse=True)
-    squares = sum((axis - middle) ** 2 for axis, middle in zip(axes, centre, strict=True))
+    squares = sum((axes[axis] - centre[axis]) ** 2 for axis in range(3))
     tumour = (squares < TUMOUR_MM**2) & np.isin(tissues, (T.WHITE, T.CORTEX, T.SULCUS))
     tissues[tumour] = T.TUMOUR
     return clean_scans(tissues, contrasts), tumour.T
