@@ -124,7 +124,7 @@ class Measures:
 
     @cached_property
     def darkest(self) -> float:
-        """In the head. Bone, vessels or fluid are dark in every contrast. Only axial slices tell."""
+        """In the head, whose bone, vessels or fluid are always dark. Only axial slices tell."""
         return float(np.quantile(self._image[self._inside], 0.01)) * self._sections.is_axial
 
     @cached_property

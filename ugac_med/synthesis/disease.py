@@ -13,7 +13,7 @@ from ugac_med.synthesis.brain import SURFACE
 SHAPE = (44, 120, 120)  # of a pattern, in voxels of about 1 mm
 PATTERNS = 40  # of each kind
 PAINTABLE = ("t1", "t2", "flair")
-PLAQUE_STRENGTHS = {"t1": (0.2, 1.4), "t2": (1.3, 2.5), "flair": (1.2, 1.65)}
+PLAQUE_STRENGTHS = {"t1": (0.2, 1.2), "t2": (1.3, 2.5), "flair": (1.2, 1.65)}
 TUMOUR_STRENGTHS = {"t1": (0.2, 0.75), "t2": (1.15, 2.5), "flair": (1.3, 3.1)}
 
 
@@ -61,8 +61,6 @@ class Disease:
             change = 1 / (1 + strength * water) - 1
         elif name == "t2":
             change = strength * water
-        elif not self.is_tumour:  # a FLAIR shows a severe plaque no brighter than a usual one
-            change = strength * water.clamp_max(0.36)
         else:
             change = strength * water.clamp_max(0.68) - self.suppressed * (water - 0.95).relu()
         block = block.addcmul(share, change)  # added, so that the scan's own grain stays
@@ -98,7 +96,7 @@ def _pattern(is_tumour: bool, number: int) -> np.ndarray:
     # Plaques are the peaks of a random field: many small ones, and a few that run together.
     small = (noise(rng.uniform(1.3, 2.3)) - rng.uniform(1.5, 2.1)) / rng.uniform(0.4, 0.9)
     large = (noise(4) + 0.35 * noise(1.6) - rng.uniform(1.5, 2.8)) / rng.uniform(0.3, 0.9)
-    water = small.clamp(0, 1) * (0.42 + 0.11 * noise(6)).clamp_min(0.15)
-    water = water.maximum(large.clamp(0, 1) * (0.38 + 0.18 * large).clamp_max(0.8))
+    water = small.clamp(0, 1) * (0.38 + 0.08 * noise(6))
+    water = water.maximum(large.clamp(0, 1) * (0.38 + 0.1 * large).clamp_max(0.7))
     water *= (4 * dome).clamp(0, 1)
     return torch.stack([water, torch.zeros_like(water)]).half().numpy()

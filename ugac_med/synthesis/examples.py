@@ -55,7 +55,7 @@ class Mix(BaseModel):
     crossed: Share = 0.12
     lesions: Share = 0.4
     tumours: Share = 0.45
-    lesion_weight: Annotated[float, Field(ge=1)] = 10
+    lesion_weight: Annotated[float, Field(ge=1)] = 7
     stripped: Share = 0.25
     estimate_flair: bool = True
     other_scanners: NonNegativeFloat = 1.0
