@@ -1,4 +1,4 @@
-# ugac-med with its trained model. This file has not been built yet: see docs/first-translation.md.
+# ugac-med with its trained model. docs/index.md shows how to run it.
 FROM python:3.11-slim-bookworm
 
 # The PyTorch build, as arguments to pip install.

@@ -143,13 +143,13 @@ FOR_TUNING = (
     _own("bright_back", 1.5, 3),
     _own("saturated", 0.9, 0.5),
     _own("slice_gains", 0.1, 0.35),
+    _own("dark_band", 8, 25),
 )
 HELD_OUT = (
     _at("impulse", 0.05, 0.3),
     _at("uniform", 0.1, 0.5),
     SPIKES,
     _own("echoes", 0.15, 0.6),
-    _own("dark_band", 8, 25),
     _own("ringing", 0.4, 0.12),
     _own("equalised", 0.4, 1),
     _own("noisy_air", 0.5, 1.5),

@@ -83,6 +83,7 @@ DAMAGE = {
     "no_brain": lambda x: head_mask(x) * RANDOM(0).normal(100, 1, x.shape),
     "blurred": lambda x: ndimage.gaussian_filter(x, (3, 3, 0)),
     "shaded": lambda x: x * np.geomspace(1, 100, len(x))[:, None, None] ** 1.2,
+    "dark_band": lambda x: x * np.where(abs(np.arange(x.shape[1]) - 110) < 7, 0.3, 1)[:, None],
     "crushed": lambda x: (x - 0.4 * tissue(x)).clip(0),
     "washed_out": lambda x: x + 1.5 * tissue(x) * head_mask(x),
 }

@@ -44,13 +44,15 @@ SENTENCES = {
     "the crown to its {top}. Check the orientation in a viewer, and correct the header.",
     "void": "A wide patch on one side of its brain has no signal, as near metal or in a cavity. "
     "Do not use the translation there.",
+    "dark_band": "A band right across its head has {share:.0%} of the usual signal. Do not use the "
+    "translation there.",
     "dented": "Part of its head is missing from the outline, by signal loss or cropping. Do not "
     "use the translation near that part.",
     "streaked": "The air along one axis holds {share:.0%} of the brain's signal, as when the head "
     "moved. Give a better scan.",
     "smeared": "Its outline is smeared along one axis, as when the head moved. Give a better scan.",
-    "crushed": "{share:.0%} of its head is black, so its dark end was cut off. Convert it again "
-    "from the original.",
+    "crushed": "{share:.0%} of its head is black: its dark end was cut off, or signal was lost. "
+    "Look at it, and convert it again from the original.",
     "shaded": "One part of its brain is {times:.1f} times as bright as another, which is more "
     "than the model copes with. Look for signal loss or a failed coil.",
     "other_contrast": "It looks like {likely}, not like a {contrast}: {sign}. Check that it is "
@@ -96,14 +98,16 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["misplaced"](front=front, top=top)
     if scan.void > 0.005:
         yield KINDS["void"]()
+    if scan.darkest_line < 0.45:
+        yield KINDS["dark_band"](share=scan.darkest_line)
+    if scan.crushed > 0.035:
+        yield KINDS["crushed"](share=scan.crushed)
     if scan.dented > 0.065:
         yield KINDS["dented"]()
     if scan.streaks > 0.05:  # one in 54 of the corpus's T2s lies above
         yield KINDS["streaked"](share=scan.streaks)
     if scan.smear > 0.004:
         yield KINDS["smeared"]()
-    if scan.crushed > 0.035:
-        yield KINDS["crushed"](share=scan.crushed)
     if scan.shading > 2:
         yield KINDS["shaded"](times=scan.shading)
     if contrast in CONTRASTS:

@@ -41,8 +41,8 @@ class Measures:
     @cached_property
     def negative(self) -> float:
         """The share of the brain that lies well below zero."""
-        values = blurred(self._image, 1.5)[self._brain]  # else heavy noise would count
-        return float(np.mean(values < -0.25 * np.quantile(np.abs(values), 0.75)))
+        values = blurred(self._image, 2.5)[self._brain]  # else heavy noise would count
+        return float(np.mean(values < -0.25 * np.quantile(np.abs(self._image[self._brain]), 0.75)))
 
     @cached_property
     def clipped(self) -> float:
@@ -160,6 +160,19 @@ class Measures:
         opposite = self._image.take(left + right - np.arange(black.shape[1]), 1, mode="clip")
         alone = black & (ndimage.minimum_filter(opposite, 5, axes=(1, 2)) > 0.4)
         return float(np.mean(alone[self._brain])) * self._sections.is_axial
+
+    @cached_property
+    def darkest_line(self) -> float:
+        """What is bright along it, of the lines that run right across the brain's middle part."""
+        inside, levels = self._upper & self._sections.head, [1.0]
+        for axis in (1, 2) if self._sections.is_axial else ():
+            image, head, brain = (
+                np.moveaxis(m, axis, 0) for m in (self._image, inside, self._brain)
+            )
+            sizes = brain.sum(axis=(1, 2))
+            lines = np.flatnonzero(sizes > sizes.max() / 2)
+            levels += [np.quantile(image[n][head[n] | brain[n]], 0.8) for n in lines]
+        return float(min(levels))
 
     @cached_property
     def dented(self) -> float:

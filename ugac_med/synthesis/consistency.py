@@ -47,10 +47,12 @@ def with_detail_of(translation: Tensor, image: Tensor, stack: Input) -> Tensor:
         return image
     (slicing,), given = stack.slicings, torch.from_numpy(stack.voxels)
     real, foretold = (_changes(each, slicing) for each in (given, rescanned(translation, slicing)))
-    spreads = (_nearby(real.square()) + LEAST_DETAIL) * (_nearby(foretold.square()) + LEAST_DETAIL)
-    trust = (1.1 * _nearby(real * foretold).relu().square() / spreads).clamp_max(MOST_TRUST)
-    trust = functional.interpolate(trust[None, None], image.shape, mode="trilinear")[0, 0]
-    between = translation - image
+    own, other = (_nearby(each.square()) + LEAST_DETAIL for each in (real, foretold))
+    trust = (1.1 * _nearby(real * foretold).relu().square() / (own * other)).clamp_max(MOST_TRUST)
+    gain = (own / other).sqrt().clamp_max(1)  # this scanner may show fat, say, far less bright
+    both = torch.stack([trust, gain])[None]
+    trust, gain = functional.interpolate(both, image.shape, mode="trilinear")[0]
+    between = gain * translation - image
     for _ in range(ROUNDS):
         between -= rescanned(between, slicing)
     return image + trust * between
