@@ -92,14 +92,14 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["blurred"](mm=scan.blur_mm)
     if scan.unevenness > 1.5:
         yield KINDS["uneven"](times=scan.unevenness)
+    if scan.darkest_line < 0.45:
+        yield KINDS["dark_band"](share=scan.darkest_line)
     pose, chance = scan.pose
     if chance > 0.6:
         front, top = (SIDES[axis][sign > 0] for axis, sign in POSES[pose])
         yield KINDS["misplaced"](front=front, top=top)
     if scan.void > 0.005:
         yield KINDS["void"]()
-    if scan.darkest_line < 0.45:
-        yield KINDS["dark_band"](share=scan.darkest_line)
     if scan.crushed > 0.035:
         yield KINDS["crushed"](share=scan.crushed)
     if scan.dented > 0.065:
