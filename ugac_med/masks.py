@@ -9,7 +9,7 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:
-    """`argmax` stops at the first true element, which makes it far faster than `accumulate`."""
+    """`argmax` stops at the first true element, which makes it faster than `accumulate`."""
     lines = np.ascontiguousarray(np.moveaxis(mask, axis, -1))
     places = np.arange(lines.shape[-1], dtype=np.int32)
     first, last = (each.argmax(axis=-1, keepdims=True) for each in (lines, lines[..., ::-1]))

@@ -45,9 +45,11 @@ FOR_A_SITE: dict[str, Any] = {
     "simulated": 0,
     "other_scanners": 0.3,
     "thick": 0.25,
+    "lesions": 0.6,  # more and heavier ones, or they would fade
+    "tumours": 0.6,
+    "lesion_weight": 20,
+    "round_trip": "l2",  # it did best: see docs/method.md
 }
-FOR_A_SITE |= {"lesions": 0.6, "tumours": 0.6, "lesion_weight": 20}  # or they would fade
-FOR_A_SITE |= {"round_trip": "l2"}  # it did best: see docs/method.md
 AT_A_SITE = {"squared": 2.5, "sharpness": 0.3}
 DEEPEST_RECORD = 6
 

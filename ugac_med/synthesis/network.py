@@ -95,7 +95,7 @@ def _in_blocks(images: Tensor) -> Tensor:
 
 
 def _in_pixels(blocks: Tensor) -> Tensor:
-    """And back. PyTorch's pixel shuffle takes four times as long."""
+    """And back."""
     pairs = blocks.unflatten(2, (2, 2)).permute(3, 0, 1, 4, 2, 5).unbind(0)  # (B, C, H, 2, W)
     return torch.stack(pairs, dim=5).flatten(4, 5).flatten(2, 3)
 

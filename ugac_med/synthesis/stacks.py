@@ -119,7 +119,7 @@ def as_planes(slices: Tensor, inside: Tensor, waves: Sequence[Tensor]) -> Tensor
     planes = torch.empty(len(slices), PLANES, *slices.shape[2:])
     context = torch.sub(slices, CENTRE, out=planes[:, :REACH])
     planes[:, REACH], planes[:, REACH + 1 :] = 1, sum(waves) / max(len(waves), 1)
-    if not inside.numpy().all():  # PyTorch's own takes twenty times as long
+    if not inside.numpy().all():  # NumPy's is faster than PyTorch's
         planes[:, :REACH] = context.where(inside, context[:, middle, None])
         planes *= inside[:, middle, None]
     return planes
