@@ -3,37 +3,32 @@
     python -m benchmarks.verdict FOLDER... [--model MODEL] [--people 5] [--cases 32]
 
 A FOLDER has a folder for each contrast, or is laid out as BraTS is. A person's scans lie on one
-grid. People take turns at the directions and at the damage. Each scan is checked whole, but only
-a slab of it is translated, which is what keeps this quick.
+grid. People take turns at the directions and at the damage. Each case is an exam for `complete`.
 """
 
 import argparse
+import io
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
-from scipy import ndimage, stats
 
 from benchmarks.damage import FOR_TUNING, HELD_OUT
-from ugac_med import Translator
+from ugac_med import complete
 from ugac_med.direction import Direction
-from ugac_med.errors import ScanError
 from ugac_med.evaluation.perturbations import Perturbation
 from ugac_med.inference.checks import CONTRASTS
-from ugac_med.inference.verdict import FLAT, HOLES, first_reason
-from ugac_med.io.nifti import from_image
+from ugac_med.io.nifti import from_image, to_image
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Volume
 
 BAD_DB, HARMLESS_DB = 2.0, 0.5
-SLAB_MM = 20
-
-translator = cache(Translator.load)
 
 
 class Case(NamedTuple):
@@ -42,7 +37,6 @@ class Case(NamedTuple):
     direction: str
     reason: str | None
     error: float
-    expected_error: float | None
     kind: Perturbation | None = None
     loss: float = 0.0
 
@@ -56,43 +50,48 @@ def people_in(folder: Path, kinds: Sequence[str] = CONTRASTS) -> list[dict[str, 
     return [people[name] for name in sorted(people) if len(people[name]) > 1]
 
 
+def completed(
+    scans: dict[str, Volume], way: Direction, model: str
+) -> tuple[np.ndarray | None, str | None]:
+    """The synthetic scan, and what marks it."""
+    with tempfile.TemporaryDirectory() as folder:
+        exam, out, silence = Path(folder, "in"), Path(folder, "out"), io.StringIO()
+        for contrast, scan in scans.items():
+            (exam / contrast).mkdir(parents=True)
+            nib.save(to_image(scan), exam / contrast / "person.nii")
+        with redirect_stdout(silence), redirect_stderr(silence):
+            options = {"contrasts": [way.target], "maps": ["translation"], "report": False}
+            items = complete(exam, out, model=model, **options).items
+        if not (done := [item for item in items if item.status == "done"]):
+            return None, "refused"
+        made = nib.load(out / done[0].outputs["translation"]).get_fdata(dtype=np.float32)
+    return made, done[0].findings[0].code if done[0].trust == "review" else None
+
+
 def cases_of(
     paths: dict[str, Path], model: str, turn: int, damage: Sequence[tuple[Perturbation, float]]
 ) -> Iterator[Case]:
     """The clean case, and then one for each damage to the first input."""
     ways = Direction.among(list(paths), len(paths) - 1)
     way = ways[turn * 5 % len(ways)]  # steps that reach every direction, and soon each kind
-    own = translator(model, str(way))
-    *inputs, real = (
+    first, *others, real = (
         from_image(nib.as_closest_canonical(nib.load(paths[name])))
         for name in (*way.sources, way.target)
     )
-    mm = real.spacing[2]
-    middle = round(ndimage.center_of_mass(real.voxels > real.voxels.mean())[2] + 10 / mm)
-    half = max(round(SLAB_MM / mm / 2), 2)
-
-    def slab(volume: Volume) -> Volume:
-        return Volume(volume.voxels[..., middle - half : middle + half].copy(), volume.affine)
-
-    head = head_mask(slab(real).voxels)
-    truth = slab(real).voxels[head] / slab(real).voxels[head].mean()
-    others = list(map(own.judge.checked, inputs[1:], way.sources[1:]))
+    head = head_mask(real.voxels)
+    truth = real.voxels[head] / real.voxels[head].mean()
 
     def case(first: Volume) -> Case:
-        found = first_reason([own.judge.checked(first, way.sources[0]), *others], way.sources)
-        try:
-            result = own.translate_volume(*map(slab, (first, *inputs[1:])))
-        except ScanError:
-            return Case(str(way), found.code if found else "refused", np.inf, None)
-        of_output = (each for each in result.warnings if each.code in (FLAT.code, HOLES.code))
-        found = found or next(of_output, None)
-        made = result.volumes["translation"].voxels[head]
-        error = float(np.sqrt(np.mean((made / made.mean() - truth) ** 2)))
-        return Case(str(way), found and found.code, error, result.expected_error)
+        made, reason = completed(dict(zip(way.sources, (first, *others), strict=True)), way, model)
+        if made is None:
+            return Case(str(way), reason, np.inf)
+        return Case(
+            str(way), reason, np.sqrt(np.mean((made[head] / made[head].mean() - truth) ** 2))
+        )
 
-    yield (clean := case(inputs[0]))
+    yield (clean := case(first))
     for kind, level in damage if np.isfinite(clean.error) else ():
-        spoiled = case(kind(inputs[0], level))
+        spoiled = case(kind(first, level))
         yield spoiled._replace(kind=kind, loss=20 * np.log10(spoiled.error / clean.error))
 
 
@@ -124,9 +123,6 @@ def main() -> None:
 
     for folder, own in clean.items():
         tell(f"clean, {folder}", own)
-        if len(known := [case for case in own if case.expected_error]) > 4:
-            rho = stats.spearmanr([(case.expected_error, case.error) for case in known]).statistic
-            print(f"  rank correlation of the expected error, across directions: {rho:.2f}")
     bad = [case for case in damaged if case.loss >= BAD_DB]
     tell(f"losing under {HARMLESS_DB} dB", [case for case in damaged if case.loss < HARMLESS_DB])
     tell(f"losing {BAD_DB:g} dB or more", bad)

@@ -10,7 +10,7 @@ from pathlib import Path
 import nibabel as nib
 from tqdm import tqdm
 
-from corpus import ixi, sources, variants
+from corpus import ixi, sources, unwarping, variants
 from corpus.clone import Clone
 from corpus.sources import Source
 from ugac_med.errors import UserError, writing_to
@@ -83,6 +83,9 @@ def _child(clones: Clones) -> Files:
 
 def _ixi_slabs(clones: Clones) -> Files:
     for person, scans in ixi.people([clones[split] for split in sources.IXI_SPLITS]):
+        if len(scans) > 1:
+            pair = unwarping.unwarped(from_image(scans["t1"]), from_image(scans["t2"]))
+            scans = {name: to_image(volume) for name, volume in pair.items()}
         yield from _session(person, {name: _packed(image) for name, image in scans.items()})
 
 

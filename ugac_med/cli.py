@@ -6,6 +6,7 @@ import gc
 import importlib
 import json
 import logging
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -269,6 +270,9 @@ def _configured(command: str, options: dict[str, Any], overrides: dict[str, Any]
     """MONAI takes seconds to import, so it is left out unless the config has work for it."""
     overlays = options.pop("config_file", [])
     if command != "train":
+        # By default an idle thread spins, on the core that is writing the last scan.
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
         from ugac_med.workflows.settings import CompleteSettings, TranslateSettings
 
         kind = CompleteSettings if command == "complete" else TranslateSettings

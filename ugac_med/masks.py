@@ -9,9 +9,8 @@ def filled(mask: np.ndarray) -> np.ndarray:
 
 
 def _between(mask: np.ndarray, axis: int) -> np.ndarray:
-    """`argmax` stops at the first true element, which makes it faster than `accumulate`."""
-    lines = np.ascontiguousarray(np.moveaxis(mask, axis, -1))
-    places = np.arange(lines.shape[-1], dtype=np.int32)
-    first, last = (each.argmax(axis=-1, keepdims=True) for each in (lines, lines[..., ::-1]))
-    inside = (places >= first.astype(np.int32)) & (places[::-1] >= last.astype(np.int32))
-    return np.moveaxis(inside & lines.any(axis=-1, keepdims=True), -1, axis)
+    side = mask.shape[axis]
+    places = np.arange(1, side + 1, dtype=np.int16).reshape(side, *[1] * (mask.ndim - 1 - axis))
+    ahead, behind = places, places[::-1].copy()
+    last, first = ((mask * each).max(axis, keepdims=True) for each in (ahead, behind))
+    return (ahead <= last) & (behind <= first)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from corpus import build, sources, variants
+from corpus import build, sources, unwarping, variants
 from corpus.clone import Clone
 from tests import dicom_builders
 from ugac_med.errors import UserError
@@ -105,6 +105,7 @@ def built(clones, tmp_path_factory):
         patch.setattr(sys, "argv", ["corpus", str(clones), str(out)])
         patch.setattr(variants, "stripped", lambda scans, margin_mm: scans)  # no heads
         patch.setattr(variants, "with_dim_fat", lambda scan: scan)
+        patch.setattr(unwarping, "unwarped", lambda t1, t2: {"t1": t1, "t2": t2})
         runpy.run_module("corpus")
     return out
 

@@ -104,6 +104,22 @@ def test_a_real_scans_fault_is_named_alone(code):
 
 
 @real
+@pytest.mark.parametrize(("name", "domain", "tumour"), [(T1, "t1", 0.55), (T2, "t2", 1.8)])
+def test_a_blotch_is_shading_unless_a_tumour_looks_like_it(name, domain, tumour):
+    across, along, _ = np.ogrid[:256, :256, :1]
+    blotch = np.exp(-((np.hypot(across - 100, along - 150) / 26) ** 4))
+    for times, expected in ((1 / tumour, ["shaded"]), (tumour, [])):
+        spoiled = scan(name).voxels * np.float32(times**blotch)
+        assert codes(of_adults(), scan(name).with_voxels(spoiled), domain) == expected
+
+
+@real
+def test_a_low_resolution_along_one_axis_is_not_blamed_on_the_header():
+    soft = ndimage.gaussian_filter1d(scan(T1).voxels, 6, axis=1)
+    assert codes(of_adults(), scan(T1).with_voxels(soft)) == ["smeared"]
+
+
+@real
 def test_motion_is_named_and_thick_slices_that_were_resampled_are_not():
     moved = PERTURBATIONS["motion"](scan("ixi/val/t2/IXI293-IOP-0876"), 8)
     assert codes(of_adults(), moved, "t2") == ["smeared"]

@@ -72,6 +72,16 @@ def test_the_wave_peaks_in_the_middle_of_each_thick_slice_however_it_is_stored()
     assert Slicing.of(CUBE, CUBE) is None
 
 
+@pytest.mark.parametrize("axis", range(3))
+def test_a_mirrored_input_is_that_of_the_mirrored_head(axis):
+    stack = thick(waves(CUBE), axis)
+    mirror = np.diag([-1, 1, 1, 1])
+    seen, which = Volume(stack.voxels, mirror @ stack.affine), torch.tensor([3])
+    grid = Grid(CUBE.shape, mirror @ CUBE.affine @ from_matvec(np.diag([-1, 1, 1]), [39, 0, 0]))
+    mirrored, expected = Input.of([stack], CUBE).mirrored(), Input.of([seen], grid)
+    assert torch.allclose(mirrored.planes(which, 1), expected.planes(which, 1), atol=1e-4)
+
+
 def test_where_a_scan_does_not_reach_it_is_absent_and_another_stack_goes_on():
     whole = waves(CUBE)
     half = Volume(whole.voxels[:, :20], CUBE.affine)

@@ -65,7 +65,8 @@ def test_an_untrained_sharpener_hands_back_the_scan():
 
 
 @pytest.mark.parametrize("axis", range(3))
-def test_a_thickened_patch_is_what_a_real_stack_would_give(pair, axis):
+def test_a_thickened_patch_is_what_a_real_stack_would_give(pair, axis, monkeypatch):
+    monkeypatch.setattr(Patch, "_look", lambda self, contrast, images: images)
     place, stack = middle_of(pair), Stack(axis, step=5.0, phase=0.4, width=1.0)
     thin = Volume(pair.scans["t1"].T.astype(np.float32), np.eye(4))
     steps, start, shape = np.ones(3), np.zeros(3), list(thin.voxels.shape)
@@ -81,7 +82,7 @@ def test_a_thickened_patch_is_what_a_real_stack_would_give(pair, axis):
         return np.corrcoef(planes[..., MIDDLE].ravel(), expected[MIDDLE].ravel())[0, 1]
 
     thick, left_thin = (max(likeness(seed, own) for seed in range(8)) for own in ([stack], []))
-    assert 1 - thick < (1 - left_thin) / 2  # what is left is shading and noise
+    assert 1 - thick < (1 - left_thin) / 2  # what is left is noise
     assert torch.allclose(place.wave(stack.slicing(place))[0], expected[REACH + 1 :], atol=1e-3)
 
 
@@ -96,6 +97,17 @@ def test_a_lesion_is_dark_in_the_t1_and_bright_in_the_others_in_one_place(pair, 
         change = sign * (ill.target(name) - well.target(name))
         assert change[inside].median() > 0.05
         assert change[outside].abs().max() < 0.2
+
+
+def test_plaques_also_line_the_ventricles_and_leave_their_fluid_alone():
+    tissue, depth = torch.full((1, 64, 64), 255), torch.full((1, 64, 64), 255)
+    tissue[..., :24] = 0
+    disease = Disease.draw(np.random.default_rng(1), 0)
+    layers = disease.within(torch.zeros(1, 64, 64), torch.full((1, 64, 64), 4.0), tissue, depth)
+    well = (tissue / 255).clamp_min(0.2)
+    change = (disease.painted(well, "flair", layers, as_input=False) - well)[0, 32]
+    assert change[24:28].min() > 0.3
+    assert not change[:24].any() and not change[40:].any()
 
 
 def test_the_estimated_flair_and_the_brain_are_near_the_true_ones(pair, scans, tissues):

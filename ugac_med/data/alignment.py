@@ -8,9 +8,8 @@ from itertools import product
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
-from ugac_med.data.rigid import FEWEST_POINTS, Level, blurred, reaches, sample
+from ugac_med.data.rigid import FEWEST_POINTS, Level, blurred, reaches, rotation, sample
 from ugac_med.masks import filled
 from ugac_med.volume import Volume
 
@@ -131,7 +130,7 @@ class _Search:
         self, nod: float = 0, roll: float = 0, height: float = 0, mirror: bool = False
     ) -> np.ndarray:
         """Centre on centre."""
-        turn = Rotation.from_euler("xz", (nod, roll), degrees=True).as_matrix()
+        turn = rotation(np.radians([0, 0, roll])) @ rotation(np.radians([nod, 0, 0]))
         turn = turn * (-1 if mirror else 1, 1, 1)
         goal = self.moving.centre + np.array([0, 0, height * self.scale])
         return from_matvec(turn, goal - turn @ self.fixed.centre)

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy  # its parts load on first use, and one scan alone needs no registration
 from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
-from scipy.interpolate import make_interp_spline
-from scipy.optimize import minimize
-from scipy.spatial.transform import Rotation
 
 from ugac_med.volume import Volume
 
@@ -36,11 +34,17 @@ def blurred(volume: Volume, step: float, other: np.ndarray | None = None) -> Vol
             0, size - 1, max(round((size - 1) * volume.spacing[axis] / step), 1) + 1
         )
         blur = ndimage.gaussian_filter1d(np.eye(size), sigmas[axis], axis=0)
-        weights = make_interp_spline(np.arange(size), blur, min(3, size - 1))(places)
+        spline = scipy.interpolate.make_interp_spline(np.arange(size), blur, min(3, size - 1))
+        weights = spline(places)
         weights[np.abs(weights) < 1e-6] = 0  # numbers near underflow are very slow
         voxels = np.moveaxis(np.tensordot(weights.astype(np.float32), voxels, (1, axis)), 0, axis)
         affine[:3, axis] *= places[1]
     return Volume(np.ascontiguousarray(voxels), affine)
+
+
+def rotation(vector: np.ndarray) -> np.ndarray:
+    """(3, 3), about this axis and by its length in radians."""
+    return scipy.spatial.transform.Rotation.from_rotvec(vector).as_matrix()
 
 
 def sample(volume: Volume, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +116,7 @@ class Level:
 
         def cost(change: np.ndarray) -> tuple[float, np.ndarray]:
             turn = change[:3] / lever
-            turned = arms @ Rotation.from_rotvec(turn).as_matrix().T
+            turned = arms @ rotation(turn).T
             values, gradients = sample(self.moving, turned + centre + step * change[3:])
             information, slopes = _information(bins, values)
             forces = slopes[:, None] * gradients
@@ -122,8 +126,8 @@ class Level:
             return -information, -np.r_[torque / lever, step * forces.sum(axis=0)]
 
         limits = {"maxfun": MOST_STEPS, "ftol": 1e-5}
-        change = minimize(cost, np.zeros(6), jac=True, method="L-BFGS-B", options=limits).x
-        turn = Rotation.from_rotvec(change[:3] / lever).as_matrix()
+        change = scipy.optimize.minimize(cost, np.zeros(6), (), "L-BFGS-B", True, options=limits).x
+        turn = rotation(change[:3] / lever)
         return from_matvec(turn, centre + step * change[3:] - turn @ centre) @ motion
 
     @property

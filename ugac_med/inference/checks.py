@@ -15,6 +15,8 @@ WIDEST_EDGES_MM = {"t1": 2.6, "t2": 2.25, "flair": 2.25}
 LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
 LOW_SPREAD = {"t1": 0.105, "t2": 0.31, "flair": 0.12}
 MOST_SPREAD = {"t1": 0.55, "t2": 0.85, "flair": 0.37}
+LIFTED_BLACK = {"t1": 0.55, "t2": 0.76, "flair": 0.55}
+WHITE_MATTER = {"t1": 0.8, "t2": 0.25, "flair": 0.6}  # the quantile of the brain that lies in it
 # Between the two values either contrast passes, and so it does if one half of the brain passes.
 BRIGHT_FLUID = (1.2, 1.5)  # the corpus's T1s and FLAIRs reach 1.15, and its T2s start at 1.45
 BRIGHT_CORTEX = (0.85, 0.96)  # its T1s reach 0.84, and its FLAIRs start at 0.98
@@ -46,11 +48,12 @@ SENTENCES = {
     "Do not use the translation there.",
     "dark_band": "A band right across its head has {share:.0%} of the usual signal. Do not use the "
     "translation there.",
-    "dented": "Part of its head is missing from the outline, by signal loss or cropping. Do not "
-    "use the translation near that part.",
-    "streaked": "The air along one axis holds {share:.0%} of the brain's signal, as when the head "
-    "moved. Give a better scan.",
-    "smeared": "Its outline is smeared along one axis, as when the head moved. Give a better scan.",
+    "dented": "Its outline is not a head's: a part is missing, by signal loss or cropping, or a "
+    "ghost adds one. Do not use the translation near that part.",
+    "streaked": "The air along one axis holds {share:.0%} of the brain's signal, as with motion or "
+    "a ghost. Give a better scan.",
+    "smeared": "It is smeared along one axis, as when the head moved or the resolution is low that "
+    "way. Give a better scan.",
     "crushed": "{share:.0%} of its head is black: its dark end was cut off, or signal was lost. "
     "Look at it, and convert it again from the original.",
     "shaded": "One part of its brain is {times:.1f} times as bright as another, which is more "
@@ -81,28 +84,31 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["no_air"](share=scan.corners)
     if scan.clipped > 0.1:  # a cut at the 99th percentile of a whole volume stays below
         yield KINDS["clipped"](share=scan.clipped)
-    if scan.structure < 0.012 and scan.blur_mm < 2:
+    if scan.structure < 0.012 and scan.edges_mm[0] < 2:
         yield KINDS["no_brain"]()
     if scan.repeat > 0.24:
         yield KINDS["repeated"]()
     least, most = seen["least_length_mm"], seen["length_mm"]
     if not LENGTH_MARGINS[0] * least <= scan.length_mm <= LENGTH_MARGINS[1] * most:
         yield KINDS["size"](length=scan.length_mm, least=least, most=most)
-    if scan.blur_mm > WIDEST_EDGES_MM.get(contrast, WIDEST_EDGES_MM["t1"]):
-        yield KINDS["blurred"](mm=scan.blur_mm)
+    sharper_mm, softer_mm = scan.edges_mm
+    if sharper_mm > WIDEST_EDGES_MM.get(contrast, WIDEST_EDGES_MM["t1"]):
+        yield KINDS["blurred"](mm=sharper_mm)
     if scan.unevenness > 1.5:
-        yield KINDS["uneven"](times=scan.unevenness)
+        is_smeared = softer_mm > 1.5 * sharper_mm
+        yield KINDS["smeared"]() if is_smeared else KINDS["uneven"](times=scan.unevenness)
     if scan.darkest_line < 0.45:
         yield KINDS["dark_band"](share=scan.darkest_line)
     pose, chance = scan.pose
-    if chance > 0.6:
+    is_dented = scan.dented > 0.065
+    if chance > (0.85 if is_dented else 0.6):  # a lost part changes the pose that it seems to have
         front, top = (SIDES[axis][sign > 0] for axis, sign in POSES[pose])
         yield KINDS["misplaced"](front=front, top=top)
     if scan.void > 0.005:
         yield KINDS["void"]()
     if scan.crushed > 0.035:
         yield KINDS["crushed"](share=scan.crushed)
-    if scan.dented > 0.065:
+    if is_dented:
         yield KINDS["dented"]()
     if scan.streaks > 0.05:  # one in 54 of the corpus's T2s lies above
         yield KINDS["streaked"](share=scan.streaks)
@@ -111,16 +117,23 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
     if scan.shading > 2:
         yield KINDS["shaded"](times=scan.shading)
     if contrast in CONTRASTS:
-        if other := _other_contrast(scan, contrast):
-            yield KINDS["other_contrast"](contrast=domain.upper(), likely=other[0], sign=other[1])
-        if scan.spread < LEAST_SPREAD[contrast]:
-            yield KINDS["weak_contrast"](share=scan.spread)
-        if scan.spread < LOW_SPREAD[contrast] and scan.darkest > (
-            0.76 if contrast == "t2" else 0.55
-        ):
-            yield KINDS["washed_out"](share=scan.darkest)
-        if scan.spread > MOST_SPREAD[contrast]:
-            yield KINDS["harsh_contrast"](share=scan.spread)
+        yield from _of_contrast(scan, contrast)
+
+
+def _of_contrast(scan: Measures, contrast: str) -> Iterator[Finding]:
+    if other := _other_contrast(scan, contrast):
+        named = KINDS["other_contrast"](contrast=contrast.upper(), likely=other[0], sign=other[1])
+        yield KINDS["noisy"](share=scan.noise) if scan.noise > 0.11 else named
+    if scan.spread < LEAST_SPREAD[contrast]:
+        yield KINDS["weak_contrast"](share=scan.spread)
+    if scan.spread < LOW_SPREAD[contrast] and scan.darkest > LIFTED_BLACK[contrast]:
+        yield KINDS["washed_out"](share=scan.darkest)
+    if scan.spread > MOST_SPREAD[contrast]:
+        yield KINDS["harsh_contrast"](share=scan.spread)
+    # A tumour darkens a T1 and brightens the others, so only the opposite is surely shading.
+    darker, brighter = scan.patchiness(WHITE_MATTER[contrast])
+    if (brighter > 1.42) if contrast == "t1" else (darker > 1.36):
+        yield KINDS["shaded"](times=darker * brighter)
 
 
 def _other_contrast(scan: Measures, contrast: str) -> tuple[str, str] | None:

@@ -65,13 +65,24 @@ class ExamInputs(Inputs):
         return Prediction.of(outputs, self.affine)
 
     def _outputs(self, network: nn.Module, like: Runner) -> Tensor:
+        """The mean of a pass and its mirror image errs less, and treats both hemispheres alike.
+
+        One thin scan gets one pass, since there alone the network is most of the time.
+        """
+        mirrored = replace(self, contrasts=[each.mirrored() for each in self.contrasts])
+        is_twice = len(self.contrasts) > 1 or self.contrasts[0].slicings
         inferer = like.inferer
         if isinstance(inferer, SliceInferer):  # the air is cut away already
             inferer = replace(inferer, air_level=0)
         runner = Runner(network, inferer, like.hardware)
         outputs = torch.empty(3, *self.voxels.shape[1:])
         for which in torch.arange(outputs.shape[1]).split(SLAB * min(torch.get_num_threads(), 4)):
-            outputs[:, which] = runner.run(self.planes(network, which), self.thickness_mm)
+            made = runner.run(self.planes(network, which), self.thickness_mm)
+            if is_twice:
+                made.lerp_(
+                    runner.run(mirrored.planes(network, which), self.thickness_mm).flip(3), 0.5
+                )
+            outputs[:, which] = made
         return outputs
 
 

@@ -18,6 +18,7 @@ from ugac_med.io.checks import check_resampled
 from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
 from ugac_med.synthesis.resampling import resampled
+from ugac_med.transforms.grid import forwards
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Grid, Volume
 
@@ -110,5 +111,5 @@ def brought_to(grid: Grid, volume: Volume) -> Volume:
     """No value leaves the range of the given ones, so that α stays positive."""
     values = resampled(volume, grid, as_scanned=True)
     if np.may_share_memory(values, volume.voxels):  # a view, which may run backwards
-        return Volume(values.copy("K"), grid.affine)
+        return Volume(forwards(values), grid.affine)
     return Volume(values.clip(volume.voxels.min(), volume.voxels.max()), grid.affine)

@@ -5,16 +5,19 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, ndimage
 
 from ugac_med.inference import orientation
 from ugac_med.inference.sections import Sections, blurred, upright
+from ugac_med.transforms.grid import forwards
 from ugac_med.volume import Volume
 
 TINY = 0.01  # of typical brain
 EVEN_MM = 3.0  # over longer steps, a slab changes alike whatever its header says
 THINNEST_MM = 55  # that shows which way a head lies
 NEAREST_COPY_MM = 24
+PATCH, FEWEST_PATCHES = 13, 5  # its side, in coarse pixels
 NORMAL_MAD = 0.6745
 TAIL = 0.12  # of the brain: more than the vessels that a contrast agent makes bright
 
@@ -41,8 +44,9 @@ class Measures:
     @cached_property
     def negative(self) -> float:
         """The share of the brain that lies well below zero."""
-        values = blurred(self._image, 2.5)[self._brain]  # else heavy noise would count
-        return float(np.mean(values < -0.25 * np.quantile(np.abs(self._image[self._brain]), 0.75)))
+        values = blurred(self._image, 2.5)[self._brain]
+        bright = np.quantile(np.abs(self._image[self._brain]), 0.75)
+        return float(np.mean(values < -0.25 * bright - 0.5 * self.noise))
 
     @cached_property
     def clipped(self) -> float:
@@ -67,8 +71,8 @@ class Measures:
         return float(np.median(np.abs(inside))) / NORMAL_MAD if inside.size else 0.0
 
     @cached_property
-    def blur_mm(self) -> float:
-        """The width of the edges, along the sharper axis, since the other may cross slices."""
+    def edges_mm(self) -> list[float]:
+        """Their width along the sharper axis, and along the other, which may cross slices."""
         inside = self._sections.finely(self._brain)
         smooth = blurred(self._sections.fine, 0.8)
 
@@ -76,7 +80,7 @@ class Measures:
             slope = np.gradient(smooth, axis=axis)
             return _ratio(slope[inside].std(), np.gradient(slope, axis=axis)[inside].std())
 
-        return min(width(1), width(2))
+        return sorted([width(1), width(2)])
 
     @cached_property
     def repeat(self) -> float:
@@ -141,6 +145,18 @@ class Measures:
             weights = 1 / (1 + np.where(excess > 0, 2 * excess, excess) ** 2)
             field = terms @ np.linalg.lstsq(terms * weights[:, None], values * weights)[0]
         return float(np.exp(np.ptp(np.quantile(field, [0.03, 0.97]))))
+
+    def patchiness(self, share: float) -> tuple[float, float]:
+        """How much darker and brighter than usual this quantile of the brain gets in places."""
+        brain = np.where(self._brain, self._image, np.nan)
+        windows = sliding_window_view(brain, (PATCH, PATCH), (1, 2))[:, ::4, ::4]
+        values = np.sort(windows.reshape(-1, PATCH**2))
+        counts = np.isfinite(values).sum(axis=1)
+        levels = values[np.arange(len(values)), (share * counts).astype(int)]
+        if len(levels := levels[counts > 0.6 * PATCH**2]) < FEWEST_PATCHES:
+            return 1.0, 1.0
+        low, usual, high = np.quantile(levels, [0.05, 0.5, 0.95]).clip(TINY)
+        return usual / low, high / usual
 
     @cached_property
     def spread(self) -> float:
@@ -263,7 +279,7 @@ class Measures:
     @cached_property
     def _shrunk(self) -> torch.Tensor:
         voxels, spacing = upright(self._volume)
-        return orientation.coarse(torch.from_numpy(voxels.copy("K")), tuple(spacing), EVEN_MM)
+        return orientation.coarse(torch.from_numpy(forwards(voxels)), tuple(spacing), EVEN_MM)
 
     @cached_property
     def _even(self) -> np.ndarray:

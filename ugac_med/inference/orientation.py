@@ -35,7 +35,10 @@ def network() -> nn.Module:
 
 def coarse(voxels: Tensor, spacing: tuple[float, ...], step_mm: float = STEP_MM) -> Tensor:
     x, y, z = (max(round(n * mm / step_mm), 1) for n, mm in zip(voxels.shape, spacing, strict=True))
-    return functional.adaptive_avg_pool3d(voxels[None].float(), (x, y, z))[0]
+    for side in (x, y, z):  # several times as fast as pooling in three dimensions
+        means = functional.adaptive_avg_pool1d(torch.eye(len(voxels)), side)
+        voxels = torch.tensordot(voxels.float(), means, ([0], [0]))
+    return voxels
 
 
 def cube_of(voxels: Tensor) -> Tensor:

@@ -18,12 +18,12 @@ class Runner(nn.Module):
     def __init__(self, network: nn.Module, inferer: Callable, hardware: Hardware) -> None:
         super().__init__()
         self.network, self.inferer, self.hardware = network, inferer, hardware
-        self.training = False
+        self.training, self.out_channels = False, getattr(network, "channels", 1) + 2
 
     def forward(self, planes: Tensor) -> Tensor:
         with self.hardware.autocast():  # here, as it holds for one thread only
             outputs = self.network(self.hardware.send(planes.float())).float()
-        if outputs.shape[1] != (wanted := getattr(self.network, "channels", 1) + 2):
+        if outputs.shape[1] != (wanted := self.out_channels):
             raise ScanError(
                 f"The network gave {outputs.shape[1]} channels, not {wanted}: the image, α and β."
             )

@@ -71,9 +71,12 @@ class SliceInferer:
                 outputs[:, index][box][:, rows, columns] = output[:, rows, columns]
             return len(batch)
 
-        blank = forward(torch.full((1, len(planes), BLANK_SIDE, BLANK_SIDE), occupied.air))[0]
-        outputs = torch.empty(len(blank), *planes.shape[1:], device=device)
-        if outputs[:, : len(wanted)][box].shape != outputs.shape:
+        has_air = planes[:, : len(wanted)][box].shape != planes.shape
+        if has_air or not (channels := getattr(network, "out_channels", 0)):
+            blank = forward(torch.full((1, len(planes), BLANK_SIDE, BLANK_SIDE), occupied.air))[0]
+            channels = len(blank)
+        outputs = torch.empty(channels, *planes.shape[1:], device=device)
+        if has_air:
             outputs[:] = blank[:, BLANK_SIDE // 2, BLANK_SIDE // 2, None, None, None]
         on_cpu = device.type == "cpu"
         size = self.batch_size or (CPU_BATCH if on_cpu else GPU_BATCH)

@@ -10,7 +10,13 @@ from ugac_med.masks import filled
 
 TISSUE_LEVEL = 0.15  # of the way from the darkest to the brightest
 REGION_MM = 10.0
-SAMPLED_VOXELS = 100_000
+SAMPLED_VOXELS, SAMPLED_SIDE = 100_000, 80
+
+
+def thinned(stack: np.ndarray) -> np.ndarray:
+    """Enough of each slice's pixels for a mean."""
+    step = max(min(stack.shape[1:]) // SAMPLED_SIDE, 1)
+    return stack[:, ::step, ::step]
 
 
 def sample_of(values: np.ndarray) -> np.ndarray:

@@ -119,8 +119,8 @@ def _layer(kind: str, volume: Volume, head: np.ndarray, motion: np.ndarray | Non
     moved = None if motion is None else motion.tolist()
     if kind == "error":
         return Layer(ERROR_WINDOW, 0.0, moved)
-    stack = grid.to_stack(volume)
-    inside = stack[head if kind in OUTPUT_KINDS else measures.head_outline(stack)]
+    stack = measures.thinned(grid.to_stack(volume))
+    inside = stack[measures.thinned(head) if kind in OUTPUT_KINDS else measures.head_outline(stack)]
     low, high = np.quantile(measures.sample_of(inside), [0.01, 0.99]).tolist()
     if kind in ("uncertainty", "scale"):
         low = 0.0

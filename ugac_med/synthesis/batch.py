@@ -28,7 +28,8 @@ class Target(NamedTuple):
         healthy: 1 where a bright spot would be a false lesion.
         realism: how far its errors are those of real scans.
         is_returning: whether it ends a round trip.
-        is_sharp: whether its edges are worth matching. A FLAIR's grain would pass for lesions.
+        is_textured: whether its local contrast counts. A FLAIR's grain would pass for lesions.
+        is_sharp: whether its edges' strength does. In a T1, a guessed edge misleads a segmenter.
     """
 
     image: Tensor
@@ -37,11 +38,12 @@ class Target(NamedTuple):
     healthy: Tensor
     realism: Tensor
     is_returning: Tensor
+    is_textured: Tensor
     is_sharp: Tensor
 
     @classmethod
     def blank(cls, size: int) -> "Target":
-        return cls(*torch.zeros(4, 1, size, size), *_facts(0.0, False, False))
+        return cls(*torch.zeros(4, 1, size, size), *_facts(0.0, False, False, False))
 
 
 class Thickened(NamedTuple):
@@ -102,7 +104,7 @@ def targets_of(patch: Patch, inputs: list[str], lesion_weight: float) -> dict[st
         maps = (image, counts, doubt, _healthy(patch, name) * (ill == 0).float())
         is_real = from_real and name in head.real and not isinstance(head, SimulatedHead)
         realism = 1.0 if is_real else 0.0 if head.returning else SIMULATED_REALISM
-        facts = _facts(realism, bool(head.returning), name != "flair")
+        facts = _facts(realism, bool(head.returning), name != "flair", name not in ("t1", "flair"))
         targets[name] = Target(*(each[None] for each in maps), *facts)
     return targets
 

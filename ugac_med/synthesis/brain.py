@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import ndimage
+from torch import Tensor
 from torch.nn import functional
 
 from ugac_med.masks import filled
@@ -29,6 +30,17 @@ class Brain(NamedTuple):
 
     depth: np.ndarray
     tissue: np.ndarray
+
+    @property
+    def cortex(self) -> Tensor:
+        """With its fluid. What looks grey in the midst of white matter is a lesion instead."""
+        tissue = self.tissue[::2, ::2, ::2]
+        white, grey = (
+            ndimage.gaussian_filter(mask.astype(np.float32), 1.5)
+            for mask in (tissue > 170, (tissue > 60) & (tissue <= 170))
+        )
+        amid_white = _fine(255.0 * (white > 1.5 * grey + 0.1), self.tissue.shape) > 127
+        return torch.from_numpy((self.depth > SURFACE) & (self.tissue < 170) & ~amid_white)
 
     @classmethod
     def of_tissues(cls, kinds: np.ndarray) -> "Brain":

@@ -8,13 +8,16 @@ import torch
 from torch import Tensor
 
 from ugac_med.simulation.fields import smooth_volume
-from ugac_med.synthesis.brain import SURFACE
+from ugac_med.synthesis.brain import STEPS_PER_MM, SURFACE
+from ugac_med.synthesis.scanning import blurred
 
 SHAPE = (44, 120, 120)  # of a pattern, in voxels of about 1 mm
 PATTERNS = 40  # of each kind
 PAINTABLE = ("t1", "t2", "flair")
-PLAQUE_STRENGTHS = {"t1": (0.2, 1.2), "t2": (1.3, 2.5), "flair": (1.2, 1.65)}
+PLAQUE_STRENGTHS = {"t1": (0.2, 2.0), "t2": (1.3, 2.5), "flair": (1.3, 1.7)}
 TUMOUR_STRENGTHS = {"t1": (0.2, 0.75), "t2": (1.15, 2.5), "flair": (1.3, 3.1)}
+FLUID_AND_SOLID = {"t1": (0.3, 0.8), "t2": (3.0, 1.5), "flair": (0.3, 0.85)}  # of white matter
+VENTRICLE_DEPTH_MM = 18  # fluid that lies deeper is taken for a ventricle
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,8 @@ class Disease:
     """One patch's lesions. They are water: about 0.3 in a plaque, 0.6 in oedema, 1.5 in a cyst.
 
     Attributes:
-        pattern: (2, *SHAPE): the water, and how far a mass takes the place of the brain.
+        pattern: (2, *SHAPE): the water, and how far a mass takes the place of the brain. For
+            plaques, the second is how far one spreads from the wall of a ventricle.
         strength: by contrast, how strongly the water shows. No input tells that for another.
         suppressed: how dark a cyst is in a FLAIR.
         enhancing: how bright a mass is in a T1, as after contrast agent.
@@ -49,10 +53,16 @@ class Disease:
 
     def within(self, water: Tensor, mass: Tensor, tissue: Tensor, depth: Tensor) -> list[Tensor]:
         """Blocks of the pattern, held to a `Brain`: the water, its share in a voxel, the mass."""
-        tissue = tissue / 255
-        if not self.is_tumour:
-            return [water, (2.5 * tissue - 1.25).clamp_(0, 1), mass]
-        return [water, tissue, mass * ((depth.float() - SURFACE) / 24 - 0.3).clamp_(0, 1)]
+        tissue, depth_mm = tissue / 255, (depth.float() - SURFACE) / STEPS_PER_MM
+        if self.is_tumour:
+            return [water, tissue, mass * (depth_mm / 3 - 0.3).clamp_(0, 1)]
+        ventricle = (1 - 4 * tissue).relu_() * (depth_mm > VENTRICLE_DEPTH_MM)
+        white = (2.5 * tissue - 1.25).clamp_(0, 1)
+        beside, near_white = blurred(ventricle, 5.0), blurred(white, 3.0)
+        lining = (mass * beside - 0.25).clamp_(0, 0.42)
+        # The map of tissues is coarse, and would leave a healthy rim along the ventricle.
+        share = white.maximum((10 * near_white - 0.8).clamp_(0, 1) * (lining / 0.2).clamp_max_(1))
+        return [water.maximum(lining), share, torch.zeros_like(mass)]
 
     def painted(self, block: Tensor, name: str, layers: list[Tensor], *, as_input: bool) -> Tensor:
         water, share, mass = layers
@@ -63,9 +73,10 @@ class Disease:
             change = strength * water
         else:
             change = strength * water.clamp_max(0.68) - self.suppressed * (water - 0.95).relu()
-        block = block.addcmul(share, change)  # added, so that the scan's own grain stays
         if not self.is_tumour:
-            return block
+            fluid, solid = FLUID_AND_SOLID[name]
+            return block.addcmul(share * ((block - fluid) / (solid - fluid)).clamp_(0, 1), change)
+        block = block.addcmul(share, change)  # added, so that the scan's own grain stays
         if name == "t1" and as_input and self.enhancing:
             change += self.enhancing * (4 * (1.05 - water)).clamp_(0, 1)
         return block.lerp_(1 + change, mass)
@@ -95,8 +106,9 @@ def _pattern(is_tumour: bool, number: int) -> np.ndarray:
         return torch.stack([water, 0.88 * mass]).half().numpy()
     # Plaques are the peaks of a random field: many small ones, and a few that run together.
     small = (noise(rng.uniform(1.3, 2.3)) - rng.uniform(1.5, 2.1)) / rng.uniform(0.4, 0.9)
-    large = (noise(4) + 0.35 * noise(1.6) - rng.uniform(1.5, 2.8)) / rng.uniform(0.3, 0.9)
+    large = (noise(4) + 0.35 * noise(1.6) - rng.uniform(1.0, 2.6)) / rng.uniform(0.3, 0.9)
     water = small.clamp(0, 1) * (0.38 + 0.08 * noise(6))
     water = water.maximum(large.clamp(0, 1) * (0.38 + 0.1 * large).clamp_max(0.7))
     water *= (4 * dome).clamp(0, 1)
-    return torch.stack([water, torch.zeros_like(water)]).half().numpy()
+    spread = (rng.uniform(0, 7) + 4 * noise(7) + 1.5 * noise(2.5)).relu() * (number % 4 > 0)
+    return torch.stack([water, spread * (4 * dome).clamp(0, 1)]).half().numpy()

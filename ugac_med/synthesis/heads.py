@@ -16,7 +16,7 @@ from ugac_med.simulation.tissues import (
     members,
     random_signal,
 )
-from ugac_med.synthesis.brain import SURFACE, Brain, find_brain
+from ugac_med.synthesis.brain import Brain, find_brain
 from ugac_med.synthesis.network import ExamGenerator
 from ugac_med.synthesis.stacks import Input, Slicing, thinnest_first, working_grid
 from ugac_med.transforms.head import head_mask
@@ -27,7 +27,7 @@ LATTICE = 4  # patches are centred near every fourth voxel of a slice
 SCANNERS = 512
 ENHANCING = (T.ARTERY, T.VEIN, T.PLEXUS, T.MEMBRANE, T.MUCOSA)
 CONTRAST_AGENT_SHARE = 0.12
-BRIGHTEST_CORTEX = 1.2  # in a FLAIR, against white matter
+BRIGHTEST_CORTEX = 1.15  # in a FLAIR, against white matter
 
 Cut = Callable[[np.ndarray], Tensor]  # from an array on a head's grid to a patch's block of it
 
@@ -87,11 +87,12 @@ class Head:
         if "flair" in self.scans or not self.scans.keys() >= {"t1", "t2"}:
             return self
         t1, t2 = (torch.from_numpy(self.scans[name].astype(np.float32)) for name in ("t1", "t2"))
-        solid = (((t1 + 0.02) / (t2 + 0.02) - 0.03) / 0.4).clamp(0.1, 1)
+        ratio = (t1 + 0.02) / (t2 + 0.02)
+        fluid = ratio[t2 > t2.flatten()[::50].nanquantile(0.995)].nanmedian().clamp_max(0.25)
+        solid = (0.1 + (ratio - fluid) / 0.36).clamp(0.1, 1)
         flair = t2.minimum(t2**0.62) * solid
         if self.brain:  # else cortex beside fluid would pass for a lesion
-            cortex = (self.brain.depth > SURFACE) & (self.brain.tissue < 128)
-            flair -= 0.75 * (flair - BRIGHTEST_CORTEX).relu_() * torch.from_numpy(cortex)
+            flair -= 0.8 * (flair - BRIGHTEST_CORTEX).relu_() * self.brain.cortex
         return replace(
             self, scans={**self.scans, "flair": flair.half().numpy()}, estimated=("flair",)
         )

@@ -15,7 +15,7 @@ from ugac_med.synthesis.examples import Mix, RoundTrip
 OTHER_GAMMA, OTHER_GAIN = 0.1, 0.08
 STRIDE = 3  # among the pixels that teach α and β
 FAINT = SimilarityLoss(sigma=2.0, floor=0.002)  # at half resolution, for the deep nuclei
-FALSE_MARGIN, FALSE_WEIGHT = 0.15, 2.0
+FALSE_MARGIN, FALSE_WEIGHT = 0.12, 2.0
 
 
 class Made(NamedTuple):
@@ -38,13 +38,13 @@ def losses(made: Made, target: Target, mix: Mix) -> dict[str, Tensor]:
     # A lesion's pixels count more. So must a false one's, or doubt would always paint one.
     false = FALSE_WEIGHT * (residual - FALSE_MARGIN).relu() * target.healthy
     count = max(residual.numel(), 1)
-    textured = target.weight * target.is_sharp
+    textured = target.weight * target.is_textured
     halves = (functional.avg_pool2d(each, 2) for each in (image, target.image, target.weight))
     return {
         "anchor": ((residual.abs() + false) * direct).sum() / count,
         "squared": (residual.square() * direct).sum() / count,
         "similarity": SimilarityLoss()(image, target.image, textured) + FAINT(*halves) / 2,
-        "sharpness": SharpnessLoss()(image, target.image, textured),
+        "sharpness": SharpnessLoss()(image, target.image, target.weight * target.is_sharp),
         "cycle": _round_trip(residual, made, target, mix.round_trip) / count,
         "error": _likelihood(made, target, mix.other_scanners),
     }

@@ -12,7 +12,7 @@ from ugac_med.synthesis.brain import STEPS_PER_MM, SURFACE
 from ugac_med.synthesis.disease import SHAPE, Disease
 from ugac_med.synthesis.heads import Head, SimulatedHead
 from ugac_med.synthesis.network import MIDDLE
-from ugac_med.synthesis.scanning import Place, Stack, noise, shading
+from ugac_med.synthesis.scanning import BLOTCH_MM, Place, Stack, noise, shading
 from ugac_med.synthesis.stacks import as_planes
 
 PARTIAL_VOLUME = 0.55  # the σ that hides a label map's voxels
@@ -152,13 +152,16 @@ class Patch:
         """Another protocol's contrast, another scanner's fat, and another coil's shading."""
         rng = self.rng
         if rng.random() < 0.45:
-            # Spin echo flattens a T1 far more than any protocol steepens it.
-            gamma = math.exp(rng.uniform(-0.65 if contrast == "t1" else -0.3, 0.28))
+            gamma = math.exp(rng.uniform(*((-0.65, 0.45) if contrast == "t1" else (-0.3, 0.28))))
             bright = (images - 1).clamp_min_(0)
             dark = images.clamp(1e-4, 1).log_().mul_(gamma).exp_()
             dark *= (images / 0.15).clamp_max_(1) ** max(1 - gamma, 0)  # air stays dark
             images = dark.add_(bright, alpha=math.exp(rng.uniform(-0.35, 0.35)))
+        if contrast != "t2" and rng.random() < 0.1:  # fluid as black as air
+            floor = rng.uniform(0.05, 0.35)
+            images = (images - floor).clamp_min_(0) / (1 - floor)
         field = rng.normal(0, 0.04) + 0.2 * rng.random() ** 3 * shading(rng, self.place.size)
+        field += 0.08 * rng.random() ** 2 * shading(rng, self.place.size, BLOTCH_MM)
         if self.head.brain and rng.random() < 0.35:
             outside = (-self.depth_mm[MIDDLE] / 2 - 0.5).clamp_(0, 1)
             excess = (images - 0.6).clamp_min_(0).mul_(outside)

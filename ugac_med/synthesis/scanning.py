@@ -19,6 +19,7 @@ DEPTH_MM = 11  # on each side of a patch, for thick axial slices
 ZOOMS = (0.88, 0.92, 0.96, 1.04, 1.08, 1.12)
 UNZOOMED = ((1, 1), (-1, 1))
 FIELD = (40, 200, 200)  # of noise that is drawn once, and cut at random
+COIL_MM, BLOTCH_MM = 70, 12  # the scales of a coil's shading, and of what its correction leaves
 
 
 @dataclass(frozen=True)
@@ -120,13 +121,19 @@ class Stack:
         return Slicing(self.step * place.spacing[self.axis] / zoom, row)
 
 
+def blurred(block: Tensor, sigma: float) -> Tensor:
+    """Within each of its square slices."""
+    matrix = _gaussian(block.shape[-1], sigma)
+    return matrix @ block @ matrix.T
+
+
 def noise(rng: np.random.Generator, shape: torch.Size) -> Tensor:
-    return _part(rng, _fields()[0], shape)
+    return _part(rng, _field(0), shape)
 
 
-def shading(rng: np.random.Generator, size: int) -> Tensor:
+def shading(rng: np.random.Generator, size: int, mm: float = COIL_MM) -> Tensor:
     """(size, size), smooth and of unit variance."""
-    field = _part(rng, _fields()[1], torch.Size((1, size, size)))[0]
+    field = _part(rng, _field(mm), torch.Size((1, size, size)))[0]
     return field if rng.random() < 0.5 else -field
 
 
@@ -140,9 +147,11 @@ def _part(rng: np.random.Generator, field: Tensor, shape: torch.Size) -> Tensor:
 
 
 @cache
-def _fields() -> tuple[Tensor, Tensor]:
+def _field(mm: float) -> Tensor:
     generator = torch.Generator().manual_seed(0)
-    return torch.randn(FIELD, generator=generator), smooth_volume(FIELD, (0.5, 70, 70), generator)
+    if not mm:
+        return torch.randn(FIELD, generator=generator)
+    return smooth_volume(FIELD, (0.5, mm, mm), generator)
 
 
 @cache

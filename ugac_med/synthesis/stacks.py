@@ -59,6 +59,10 @@ class Slicing(NamedTuple):
         """For the part of the grid that starts at this voxel."""
         return Slicing(self.mm, np.append(self.row[:3], self.row @ (*corner, 1)))
 
+    def mirrored(self, width: int) -> "Slicing":
+        row = self.seen_from((width - 1, 0, 0)).row * (-1, 1, 1, 1)
+        return Slicing(self.mm, row * np.sign(row[self.axis]))
+
     def wave(self, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
         """(Z, 2, Y, X): what tells the network where the slices were taken, and how thick."""
         across, ahead, up, offset = self.row.tolist()
@@ -103,6 +107,11 @@ class Input(NamedTuple):
         corner = [side.start for side in reversed(box)]
         slicings = tuple(each.seen_from(corner) for each in self.slicings)
         return Input(self.voxels[box], self.reach[box], slicings)
+
+    def mirrored(self) -> "Input":
+        """With left and right swapped."""
+        slicings = tuple(each.mirrored(self.voxels.shape[2]) for each in self.slicings)
+        return Input(self.voxels[..., ::-1], self.reach[..., ::-1], slicings)
 
     def planes(self, which: Tensor, thickness_mm: float) -> Tensor:
         """(which, PLANES, Y, X), as the network reads these slices."""

@@ -77,9 +77,14 @@ def _stored_and_wanted(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return orientations.io_orientation(grid.affine), orientations.axcodes2ornt(axes)
 
 
+def forwards(view: np.ndarray) -> np.ndarray:
+    """PyTorch takes no flipped view, and copies one faster than NumPy does."""
+    axes = np.flatnonzero(np.less(view.strides, 0)).tolist()
+    return torch.from_numpy(np.flip(view, axes)).flip(axes).numpy() if axes else view
+
+
 def _turned(values: np.ndarray, turn: np.ndarray) -> np.ndarray:
-    turned = orientations.apply_orientation(values, turn)
-    return turned.copy("K") if min(turned.strides) < 0 else turned  # torch takes no flipped view
+    return forwards(orientations.apply_orientation(values, turn))
 
 
 def _resized(values: np.ndarray, size: list[int]) -> np.ndarray:

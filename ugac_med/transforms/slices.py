@@ -16,6 +16,7 @@ WIDEST_GAP_MM = 3.0  # of lost slices that their neighbours can stand in for
 # In brightness, of the typical slice and of any one. They double at DOUBLING_MM, since thick slices
 # differ more by their anatomy. Thin slices of the corpus reach 0.013 and 0.14.
 TYPICAL_JUMP, ANY_JUMP, DOUBLING_MM = 0.03, 0.18, 5
+DEEPEST_JUMP = 0.45  # that can be mended, where most slices jump
 BLANK = 0.1  # of the tissue in the slices around it
 FEWEST_SLICES, FEWEST_PIXELS = 5, 300
 TRUST = 0.03  # in the brightness as it is, which keeps slow changes along the stack
@@ -23,11 +24,9 @@ TRUST = 0.03  # in the brightness as it is, which keeps slow changes along the s
 _FILLED = "Slices that are blank were filled in from their neighbours: {slices}, counted from 1."
 FILLED = Kind("blank_slices", "warning", _FILLED)
 GUESSED = Kind("lost_slices", "review", _FILLED + " That is {mm:.0f} mm of guessed anatomy.")
-LEVELLED = Kind(
-    "banded",
-    "warning",
-    "Its slices differed in brightness by up to {jump:.0%}, and were levelled.",
-)
+_LEVELLED = "Its slices differed in brightness by up to {jump:.0%}, and were levelled."
+LEVELLED = Kind("banded", "warning", _LEVELLED)
+STILL_BANDED = Kind("deep_bands", "review", _LEVELLED + " So much leaves wide bands behind.")
 
 
 def with_sound_slices(volume: Volume) -> Volume:
@@ -76,7 +75,9 @@ def _levelled(volume: Volume, axis: int, slices: np.ndarray) -> Volume:
     jump_of = (same - (np.eye(len(jumps), k=1) + np.eye(len(jumps), k=-1)) / 2)[tissue > 0]
     gains = np.linalg.solve(jump_of.T @ jump_of + TRUST * same, jump_of.T @ jumps[tissue > 0])
     factors = np.expand_dims(np.exp(-gains), tuple({0, 1, 2} - {axis})).astype(np.float32)
-    warning = LEVELLED(jump=float(1 - np.exp(-sizes.max())))
+    jump = float(1 - np.exp(-sizes.max()))
+    is_deep = jump > DEEPEST_JUMP and np.median(sizes) > TYPICAL_JUMP * limit
+    warning = (STILL_BANDED if is_deep else LEVELLED)(jump=jump)
     return replace(volume, voxels=volume.voxels * factors, warnings=(*volume.warnings, warning))
 
 
