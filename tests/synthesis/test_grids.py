@@ -7,7 +7,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ugac_med.synthesis.consistency import enforced, with_detail_of
+from ugac_med.synthesis.consistency import enforced, with_detail_of, without_stripes
 from ugac_med.synthesis.network import MIDDLE, REACH
 from ugac_med.synthesis.resampling import divided, reach, resampled
 from ugac_med.synthesis.stacks import Input, Slicing, working_grid
@@ -115,6 +115,19 @@ def test_an_enforced_stack_removes_what_it_can_see_of_an_error(axis, degrees):
     assert error(enforced(splines, stack), truth) < error(splines, truth)
     shaded = torch.tensor(truth.voxels.T + 0.2 * waves(CUBE).voxels.T)
     assert error(enforced(shaded, stack), truth) < 0.3 * error(splines, truth)
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_stripes_with_the_rhythm_of_the_slices_go_and_anatomy_stays(axis):
+    truth = grainy(0)
+    stack = Input.of([thick(truth, axis)], CUBE)
+    stripes = 0.1 * stack.planes(torch.arange(40), 1)[:, REACH + 1]
+    striped, plain = (
+        without_stripes(torch.tensor(truth.voxels.T) + each, stack.slicings[0])
+        for each in (stripes, 0)
+    )
+    assert (striped - plain)[8:-8, 8:-8, 8:-8].std() < 0.01 * stripes.std()
+    assert error(plain, truth) < 0.2 * truth.voxels.std()
 
 
 def test_a_translation_lends_its_detail_only_if_it_fits():

@@ -38,7 +38,6 @@ IN_EXAMS = (
     *("anchor", "squared", "similarity", "sharpness", "error", "cycle"),
     *("learning_rate", "cycle_from", "opening_steps"),
 )
-RECIPE = f"recipes::{EXAMS}"
 # A site's scans show what its scanner does, so nothing need be simulated or allowed for.
 FOR_A_SITE: dict[str, Any] = {
     "estimate_flair": False,
@@ -50,7 +49,6 @@ FOR_A_SITE: dict[str, Any] = {
     "lesion_weight": 20,
     "round_trip": "l2",  # it did best: see docs/method.md
 }
-AT_A_SITE = {"squared": 2.5, "sharpness": 0.3}
 DEEPEST_RECORD = 6
 
 
@@ -150,7 +148,6 @@ def _for_exams(settings: TrainSettings, data: TrainingData) -> TrainSettings:
         recipe["learning_rate"] = settings.chosen.learning_rate * settings.exams.adapting_rate
     if data.adapts_exams and not settings.changes("label_maps"):
         mix |= {k: v for k, v in FOR_A_SITE.items() if not settings.changes(f"exams::{k}")}
-        recipe |= {k: v for k, v in AT_A_SITE.items() if not settings.changes(f"{RECIPE}::{k}")}
     recipes = settings.recipes | {EXAMS: settings.chosen.model_copy(update=recipe)}
     exams = settings.exams.model_copy(update=mix)
     optimizer = settings.optimizer

@@ -18,7 +18,7 @@ from ugac_med.inferers.slices import SliceInferer
 from ugac_med.io.checks import check_resampled
 from ugac_med.store.blueprint import build_preprocessing
 from ugac_med.store.model_file import Model
-from ugac_med.synthesis.consistency import enforced, with_detail_of
+from ugac_med.synthesis.consistency import enforced, with_detail_of, without_stripes
 from ugac_med.synthesis.stacks import Input, thinnest_first, working_grid
 from ugac_med.transforms.head import head_mask
 from ugac_med.volume import Grid, Volume
@@ -52,17 +52,25 @@ class ExamInputs(Inputs):
 
     def predict(self, runner: Runner) -> Prediction:
         if self.same is None:
-            return Prediction.of(self._outputs(runner.network, runner), self.affine)
+            return Prediction.of(self._translated(runner), self.affine)
         scan = self.contrasts[self.same]
         alone = replace(self, contrasts=[scan], same=None)
         outputs = alone._outputs(runner.network.get_submodule("sharpener"), runner)
         if self.contrasts[1:]:
-            translated, beyond = self._outputs(runner.network, runner), torch.tensor(~scan.reach)
+            translated, beyond = self._translated(runner), torch.tensor(~scan.reach)
             outputs[:, beyond] = translated[:, beyond]
             outputs[0] = with_detail_of(translated[0], outputs[0], scan).where(~beyond, outputs[0])
         for stack in self.own:
             outputs[0] = enforced(outputs[0], stack)
         return Prediction.of(outputs, self.affine)
+
+    def _translated(self, runner: Runner) -> Tensor:
+        outputs = self._outputs(runner.network, runner)
+        read = [each.slicings for n, each in enumerate(self.contrasts) if n != self.same]
+        slicings = [slicing for own in read for slicing in own]
+        if all(read) and len({slicing.axis for slicing in slicings}) == 1:  # none shows the gaps
+            outputs[0] = without_stripes(outputs[0], min(slicings, key=lambda each: each.mm))
+        return outputs
 
     def _outputs(self, network: nn.Module, like: Runner) -> Tensor:
         """The mean of a pass and its mirror image errs less, and treats both hemispheres alike.

@@ -14,6 +14,7 @@ PHASES = 16  # a tilted stack's lines are sorted into so many kinds
 BLOCK, WINDOW = 4, 2.0  # two images are compared in blocks of voxels, under a Gaussian of this σ
 LEAST_DETAIL = 1e-5  # a variance, in white matter. Less is noise
 MOST_TRUST = 0.8
+STRIPE_WIDTH = 2.0  # a σ, in voxels
 
 
 def enforced(image: Tensor, stack: Input) -> Tensor:
@@ -56,6 +57,17 @@ def with_detail_of(translation: Tensor, image: Tensor, stack: Input) -> Tensor:
     for _ in range(ROUNDS):
         between -= rescanned(between, slicing)
     return image + trust * between
+
+
+def without_stripes(image: Tensor, slicing: Slicing) -> Tensor:
+    """A translation of thick slices repeats their rhythm. What is broad and has it is removed."""
+    axis, half = 2 - slicing.axis, 0.5 / slicing.row[slicing.axis]
+    period = (half + 0.5 - np.abs(np.arange(-round(half), round(half) + 1))).clip(0, 1)
+    stripes = image.numpy()
+    for _ in range(2):  # once would also take slower changes, which are anatomy
+        stripes = stripes - ndimage.correlate1d(stripes, period / period.sum(), axis)
+    within = tuple({0, 1, 2} - {axis})
+    return image - torch.from_numpy(ndimage.gaussian_filter(stripes, STRIPE_WIDTH, axes=within))
 
 
 def rescanned(image: Tensor, slicing: Slicing) -> Tensor:

@@ -48,7 +48,7 @@ class Mix(BaseModel):
     count: PositiveInt = 12
     size: Annotated[int, Field(ge=16)] = 96
     pairs: NonNegativeFloat = 0.7
-    unpaired: NonNegativeFloat = 0.18
+    unpaired: NonNegativeFloat = 0.24
     simulated: NonNegativeFloat = 0.12
     thick: Share = 0.45
     thickness_mm: tuple[float, float] = (2.0, 7.0)
