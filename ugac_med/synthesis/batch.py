@@ -137,8 +137,8 @@ def _ill(patch: Patch) -> Tensor:
 def _insistence(patch: Patch, inputs: list[str]) -> float:
     """The share of a lesion's weight. To insist on what the inputs hide would teach inventing."""
     if patch.disease and patch.disease.is_tumour:  # it is large
-        return 0.3 if inputs == ["t1"] else 0.4
-    return 0.04 if inputs == ["t1"] else 0.5 if inputs == ["t2"] else 1.0
+        return 0.25 if inputs == ["t1"] else 0.4
+    return 0.0 if inputs == ["t1"] else 0.25 if inputs == ["t2"] else 1.0
 
 
 def _healthy(patch: Patch, name: str) -> Tensor | float:

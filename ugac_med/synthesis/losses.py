@@ -15,7 +15,7 @@ from ugac_med.synthesis.examples import Mix, RoundTrip
 OTHER_GAMMA, OTHER_GAIN = 0.1, 0.08
 STRIDE = 3  # among the pixels that teach α and β
 FAINT = SimilarityLoss(sigma=2.0, floor=0.002)  # at half resolution, for the deep nuclei
-FALSE_MARGIN, FALSE_WEIGHT = 0.12, 2.0
+FALSE_MARGIN, FALSE_WEIGHT = 0.12, 3.5
 
 
 class Made(NamedTuple):
