@@ -86,6 +86,12 @@ class Finding(str):
         return cls(Kind(given["code"], given["severity"], literal), dict(given["values"]))
 
 
+def reasons_first(findings: Iterable[str]) -> tuple[Finding, ...]:
+    """Each once, and those that ask for a review before the rest."""
+    each = map(Finding.of, dict.fromkeys(findings))
+    return tuple(sorted(each, key=lambda finding: finding.severity != "review"))
+
+
 class Group(NamedTuple):
     """Findings of one sort as one sentence, and the scans that have them."""
 

@@ -9,8 +9,10 @@ import numpy as np
 
 from tests.dicom_builders import save_nifti
 from ugac_med.batch.run import run_batch
+from ugac_med.findings import Kind
 
 KINDS = ("translation", "scale", "shape", "uncertainty")
+ODD = Kind("odd", "review", "It looks odd.")
 
 
 @dataclass
@@ -48,7 +50,7 @@ class StandIn:
         made = dict.fromkeys(self.kinds, spread) | {"translation": translation}
         return SimpleNamespace(
             volumes={kind: volume.with_voxels(voxels) for kind, voxels in made.items()},
-            warnings=("It looks odd.",) if self.trust == "review" else (),
+            warnings=(ODD(),) if self.trust == "review" else (),
             trust=self.trust,
             expected_error=0.25,
         )

@@ -283,3 +283,10 @@ def test_16_bits_keep_the_values_and_the_grid(gain, source, out):
     assert (image.get_fdata()[expected > 0] > 0).all()
     shown = sorted([image.header["cal_min"], image.header["cal_max"]], key=abs)
     assert shown == pytest.approx([0, 995 * gain], rel=0.01)
+
+
+def test_the_reason_for_a_review_leads_in_the_manifest_and_the_sidecar(source, out):
+    save_nifti(source / "a.nii")
+    _, [item] = translate(source, out, StandIn(trust="review"))
+    for stored in (item, json.loads((out / item["sidecar"]).read_text())):
+        assert [each["code"] for each in stored["findings"]] == ["odd", "contrast_unchecked"]

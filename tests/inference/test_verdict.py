@@ -123,6 +123,8 @@ def test_a_low_resolution_along_one_axis_is_not_blamed_on_the_header():
 def test_motion_is_named_and_thick_slices_that_were_resampled_are_not():
     moved = PERTURBATIONS["motion"](scan("ixi/val/t2/IXI293-IOP-0876"), 8)
     assert codes(of_adults(), moved, "t2") == ["smeared"]
+    moved = PERTURBATIONS["motion"](scan("clinics/t1/siemens3t"), 8)
+    assert codes(of_adults(), moved) == ["smeared"]
     thick = scan(T2).with_voxels(ndimage.uniform_filter1d(scan(T2).voxels, 5, axis=1))
     assert codes(of_adults(), thick, "t2") == []
 
@@ -152,12 +154,14 @@ def test_real_scans_and_their_contrast(model, name, domain, reason):
 
 
 @real
-def test_a_babys_weak_contrast_is_named():
+@pytest.mark.parametrize(
+    ("grey", "size", "expected"),
+    [(0.92, 0.8, ["weak_contrast"]), (0.92, 1, []), (0.97, 1, ["weak_contrast"])],
+)
+def test_a_babys_weak_contrast_is_named_and_an_adults_spin_echo_passes(grey, size, expected):
     white = np.quantile(scan(T1).voxels[100:150, 100:150], 0.75)
-    weak = np.interp(scan(T1).voxels / white, [0, 0.25, 0.68, 1, 3], [0, 0.28, 0.92, 1, 3])
-    assert codes(of_adults(), zoomed(scan(T1).with_voxels(weak), 0.8, 0.8, 0.8)) == [
-        "weak_contrast"
-    ]
+    weak = np.interp(scan(T1).voxels / white, [0, 0.25, 0.68, 1, 3], [0, 0.28, grey, 1, 3])
+    assert codes(of_adults(), zoomed(scan(T1).with_voxels(weak), size, size, size)) == expected
 
 
 def test_a_model_is_held_to_its_own_training_scans():

@@ -11,7 +11,7 @@ from ugac_med.batch.manifest import Cell, ExamRecord, Item, Manifest
 from ugac_med.batch.orders import Order
 from ugac_med.batch.sidecar import Sidecar
 from ugac_med.errors import OUT_OF_MEMORY, ScanError, UserError, is_out_of_memory
-from ugac_med.findings import Finding, Kind
+from ugac_med.findings import Finding, Kind, reasons_first
 from ugac_med.io.dicom.scan import DicomScan
 from ugac_med.io.scan import Acquisition, Scan, Unusable
 
@@ -70,7 +70,7 @@ class Ledger:
             self.expected[position],
             status="done",
             outputs={k: normpath(f"{relative}/../{name}") for k, name in sidecar.files.items()},
-            findings=tuple(map(Finding.of, dict.fromkeys(findings))),
+            findings=reasons_first(findings),
             trust=sidecar.trust,
             expected_error=sidecar.expected_error,
             sidecar=relative,

@@ -23,7 +23,7 @@ from ugac_med.batch.names import DICOM_KIND_SUFFIX, Place
 from ugac_med.batch.request import KINDS, BatchResult, Options
 from ugac_med.batch.sidecar import Identity, Sidecar, hash_files, read_sidecar
 from ugac_med.errors import ScanError
-from ugac_med.findings import Kind
+from ugac_med.findings import Kind, reasons_first
 from ugac_med.io import atomic, derivative
 from ugac_med.io.dicom import files as dicom_files
 from ugac_med.io.dicom.scan import DicomScan
@@ -130,7 +130,7 @@ def write_outputs(
             outputs={k: os.path.relpath(path, place.sidecar.parent) for k, path in paths.items()},
             output_bytes={kind: _size(path) for kind, path in staged.items()},
             output_sha256={kind: _hash(path) for kind, path in staged.items()},
-            findings=tuple(dict.fromkeys(findings)),
+            findings=reasons_first(findings),
             trust=result.trust,
             expected_error=result.expected_error,
         )

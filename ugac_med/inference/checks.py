@@ -12,7 +12,10 @@ from ugac_med.inference.orientation import POSES
 CONTRASTS = ("t1", "t2", "flair")
 LENGTH_MARGINS = (0.65, 1.4)  # a stripped brain has 0.8 of its head's length
 WIDEST_EDGES_MM = {"t1": 2.6, "t2": 2.25, "flair": 2.25}
+MOST_SMEAR = 0.008
 LEAST_SPREAD = {"t1": 0.085, "t2": 0.2, "flair": 0.09}
+# A spin echo shows an adult with as little contrast as a baby has, so a grown head may have less.
+GROWN_MM, GROWN_SHARE = 175, 0.7
 LOW_SPREAD = {"t1": 0.105, "t2": 0.31, "flair": 0.12}
 MOST_SPREAD = {"t1": 0.55, "t2": 0.85, "flair": 0.37}
 LIFTED_BLACK = {"t1": 0.55, "t2": 0.76, "flair": 0.55}
@@ -95,7 +98,7 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
     if sharper_mm > WIDEST_EDGES_MM.get(contrast, WIDEST_EDGES_MM["t1"]):
         yield KINDS["blurred"](mm=sharper_mm)
     if scan.unevenness > 1.5:
-        is_smeared = softer_mm > 1.5 * sharper_mm
+        is_smeared = softer_mm > 1.5 * sharper_mm or scan.smear > MOST_SMEAR
         yield KINDS["smeared"]() if is_smeared else KINDS["uneven"](times=scan.unevenness)
     if scan.darkest_line < 0.45:
         yield KINDS["dark_band"](share=scan.darkest_line)
@@ -112,7 +115,7 @@ def faults(scan: Measures, domain: str, seen: Mapping[str, float]) -> Iterator[F
         yield KINDS["dented"]()
     if scan.streaks > 0.05:  # one in 54 of the corpus's T2s lies above
         yield KINDS["streaked"](share=scan.streaks)
-    if scan.smear > 0.004:
+    if scan.smear > MOST_SMEAR:
         yield KINDS["smeared"]()
     if scan.shading > 2:
         yield KINDS["shaded"](times=scan.shading)
@@ -124,7 +127,7 @@ def _of_contrast(scan: Measures, contrast: str) -> Iterator[Finding]:
     if other := _other_contrast(scan, contrast):
         named = KINDS["other_contrast"](contrast=contrast.upper(), likely=other[0], sign=other[1])
         yield KINDS["noisy"](share=scan.noise) if scan.noise > 0.11 else named
-    if scan.spread < LEAST_SPREAD[contrast]:
+    if scan.spread < LEAST_SPREAD[contrast] * (GROWN_SHARE if scan.length_mm > GROWN_MM else 1):
         yield KINDS["weak_contrast"](share=scan.spread)
     if scan.spread < LOW_SPREAD[contrast] and scan.darkest > LIFTED_BLACK[contrast]:
         yield KINDS["washed_out"](share=scan.darkest)

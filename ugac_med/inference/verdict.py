@@ -14,7 +14,7 @@ import numpy as np
 
 from ugac_med.direction import Direction
 from ugac_med.errors import ScanError
-from ugac_med.findings import Finding, Kind
+from ugac_med.findings import Finding, Kind, reasons_first
 from ugac_med.inference.checks import CONTRASTS, KINDS, OF_ANY_ANATOMY, faults
 from ugac_med.inference.measures import Measures
 from ugac_med.inferers.prediction import Prediction
@@ -105,11 +105,10 @@ class Judge:
         findings = [*self._of_model(), *map(Finding.of, warnings)]
         if not _reasons(findings):  # a fault of the output would merely follow
             findings += self._of_picture(made) if self.model.for_pictures else self._of_scan(made)
-        findings.sort(key=lambda finding: finding.severity != "review")
         trust: Literal["ok", "review"] = "review" if _reasons(findings) else "ok"
         has_error = self.model.uncertainty and not self.model.for_pictures
         expected = round(self.factor * _relative_sigma(made), 4) if has_error else None
-        return Verdict(trust, tuple(findings), expected)
+        return Verdict(trust, reasons_first(findings), expected)
 
     def _fault(self, volume: Volume, domain: str) -> Finding | None:
         if "least_length_mm" not in (seen := self._seen(domain)):
