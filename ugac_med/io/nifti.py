@@ -17,7 +17,7 @@ from ugac_med.io.atomic import atomic_path
 from ugac_med.io.checks import check_affine, check_shape, check_voxel_type, finite_voxels
 from ugac_med.volume import Volume
 
-GZIP_LEVEL = 2  # of ISA-L, which packs floats as well as zlib and several times as fast
+GZIP_LEVEL = 1  # of ISA-L, which packs floats as well as zlib and several times as fast
 FORMS_AGREE_MM = 0.1
 DISPLAY_PERCENTILES = (0.5, 99.5)
 DISPLAY_SAMPLES = 200_000

@@ -29,7 +29,8 @@ class Target(NamedTuple):
         realism: how far its errors are those of real scans.
         is_returning: whether it ends a round trip.
         is_textured: whether its local contrast counts. A FLAIR's grain would pass for lesions.
-        is_sharp: whether its edges' strength does. In a T1, a guessed edge misleads a segmenter.
+        is_sharp: whether its edges' strength does. In a T1, a guessed edge misleads a segmenter,
+            so faint contrast counts instead.
     """
 
     image: Tensor

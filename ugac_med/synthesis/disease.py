@@ -14,7 +14,7 @@ from ugac_med.synthesis.scanning import blurred
 SHAPE = (44, 120, 120)  # of a pattern, in voxels of about 1 mm
 PATTERNS = 40  # of each kind
 PAINTABLE = ("t1", "t2", "flair")
-PLAQUE_STRENGTHS = {"t1": (0.2, 2.0), "t2": (1.3, 2.5), "flair": (1.2, 1.6)}
+PLAQUE_STRENGTHS = {"t1": (0.2, 2.0), "t2": (1.3, 2.5), "flair": (1.05, 1.45)}
 TUMOUR_STRENGTHS = {"t1": (0.2, 0.75), "t2": (1.15, 2.5), "flair": (1.3, 3.1)}
 FLUID_AND_SOLID = {"t1": (0.3, 0.8), "t2": (3.0, 1.5), "flair": (0.3, 0.85)}  # of white matter
 VENTRICLE_DEPTH_MM = 18  # fluid that lies deeper is taken for a ventricle

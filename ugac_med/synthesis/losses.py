@@ -38,12 +38,12 @@ def losses(made: Made, target: Target, mix: Mix) -> dict[str, Tensor]:
     # A lesion's pixels count more. So must a false one's, or doubt would always paint one.
     false = FALSE_WEIGHT * (residual - FALSE_MARGIN).relu() * target.healthy
     count = max(residual.numel(), 1)
-    textured = target.weight * target.is_textured
-    halves = (functional.avg_pool2d(each, 2) for each in (image, target.image, target.weight))
+    textured, soft = target.weight * target.is_textured, target.weight * ~target.is_sharp
+    halves = (functional.avg_pool2d(each, 2) for each in (image, target.image, soft))
     return {
         "anchor": ((residual.abs() + false) * direct).sum() / count,
         "squared": (residual.square() * direct).sum() / count,
-        "similarity": SimilarityLoss()(image, target.image, textured) + FAINT(*halves) / 2,
+        "similarity": SimilarityLoss()(image, target.image, textured) + FAINT(*halves),
         "sharpness": SharpnessLoss()(image, target.image, target.weight * target.is_sharp),
         "cycle": _round_trip(residual, made, target, mix.round_trip) / count,
         "error": _likelihood(made, target, mix.other_scanners),
