@@ -79,7 +79,7 @@ def _stored_and_wanted(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
 def forwards(view: np.ndarray) -> np.ndarray:
     """PyTorch takes no flipped view, and copies one faster than NumPy does."""
-    axes = np.flatnonzero(np.less(view.strides, 0)).tolist()
+    axes = tuple(axis for axis, stride in enumerate(view.strides) if stride < 0)
     return torch.from_numpy(np.flip(view, axes)).flip(axes).numpy() if axes else view
 
 
