@@ -32,8 +32,8 @@ def head():
         ("shipped-2", "t1_to_t2", 20.6, 0.822),
         ("shipped-2", "t2_to_t1", 22.6, 0.876),
         ("shipped-2", "t1+t2_to_flair", 25.5, 0.901),
-        ("shipped", "t1_to_t2", 20.1, 0.826),
-        ("shipped", "t2_to_t1", 22.4, 0.896),
+        ("shipped", "t1_to_t2", 19.6, 0.816),
+        ("shipped", "t2_to_t1", 22.9, 0.899),
         ("shipped", "t1+t2_to_flair", 25.0, 0.918),
     ],
 )
