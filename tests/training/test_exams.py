@@ -12,6 +12,7 @@ from tests.runs import same_weights, ugac_med, write_heads
 from ugac_med import Translator
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
+from ugac_med.engines.exam_probes import share_kept
 from ugac_med.engines.exam_step import ExamStep
 from ugac_med.engines.selection import Selection
 from ugac_med.evaluation.measure import scores
@@ -123,6 +124,13 @@ def test_adapting_that_cannot_work_is_refused(train, start, options, message, tm
     few = write_heads(tmp_path / "few", t1=(0,), t2=(1,))
     assert train(tmp_path / "run", model=start, dataset_dir=few, **options) == 2
     assert message in capsys.readouterr().err
+
+
+def test_faded_oedema_counts_as_harm_and_a_dimmer_cyst_does_not():
+    healthy, oedema, cyst = torch.zeros(900), torch.full((80,), 0.6), torch.full((20,), 3.0)
+    planted = torch.cat([healthy, oedema, cyst])
+    assert share_kept(torch.cat([healthy, oedema, cyst * 0.7]), planted) == pytest.approx(1)
+    assert share_kept(torch.cat([healthy, oedema * 0.7, cyst]), planted) < 0.85
 
 
 def test_each_direction_takes_new_weights_only_for_a_clear_and_harmless_gain(caplog):

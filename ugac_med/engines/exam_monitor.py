@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ugac_med.direction import Direction
 from ugac_med.engines.exam_examples import ExamExamples
-from ugac_med.engines.exam_probes import SLICES, Slices, planted_in, thickened_from
+from ugac_med.engines.exam_probes import SLICES, Slices, planted_in, share_kept, thickened_from
 from ugac_med.engines.monitor import Monitor, row_of
 from ugac_med.engines.selection import OF_PERSON, TOLD, Scores
 from ugac_med.engines.watch import COLLAPSED_SPREAD
@@ -90,15 +90,17 @@ class ExamMonitor(Monitor):
 
         In a T1 that says more about the site's protocol, which may hardly show them.
         """
-        shown = wanted = 0.0
+        made, wanted = [], []
         has_lesions = direction.target not in ("t1", *direction.sources)
         for planes, changes in self.planted if has_lesions else ():
             if {*direction.sources, direction.target} <= {*planes}:
                 given = torch.cat([planes[name] for name in direction.sources], dim=1)
                 healthy, ill = self.step.run(network, given).cpu()[:, 0].chunk(2)
-                shown += ((ill - healthy) * changes[direction.target]).sum().item()
-                wanted += changes[direction.target].square().sum().item()
-        return {"lesion": shown / wanted} if wanted else {}
+                made.append(ill - healthy)
+                wanted.append(changes[direction.target])
+        if not any(each.any() for each in wanted):
+            return {}
+        return {"lesion": share_kept(torch.cat(made), torch.cat(wanted))}
 
     def _network(self, model: Model, direction: str) -> nn.Module:
         network = mend_narrow_outputs(self.hardware.place(model.network(direction)))

@@ -20,6 +20,7 @@ SLICES = 8
 PATCHES, SIZE = 9, 96
 WHITE_MATTER = 200  # of `Brain.tissue`
 THICK_MM = 5
+PLAIN_CONTRAST = 1.0  # of white matter
 
 
 class Slices(NamedTuple):
@@ -52,6 +53,15 @@ class Planted(NamedTuple):
 
 def planted_in(heads: Sequence[Head]) -> list[Planted]:
     return [planted for head in heads for planted in _planted(head)]
+
+
+def share_kept(made: Tensor, planted: Tensor) -> float:
+    """Of the change that lesions make, up to a plain contrast.
+
+    Beyond that lie cysts. They would outweigh the rest, and only follow the site's fluid.
+    """
+    made, planted = (each.clamp(-PLAIN_CONTRAST, PLAIN_CONTRAST) for each in (made, planted))
+    return ((made * planted).sum() / planted.square().sum()).item()
 
 
 def thickened_from(head: Head) -> dict[str, Thickened]:
