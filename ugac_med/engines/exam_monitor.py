@@ -7,7 +7,14 @@ from torch import Tensor, nn
 
 from ugac_med.direction import Direction
 from ugac_med.engines.exam_examples import ExamExamples
-from ugac_med.engines.exam_probes import SLICES, Slices, planted_in, share_kept, thickened_from
+from ugac_med.engines.exam_probes import (
+    SLICES,
+    Finding,
+    Slices,
+    planted_in,
+    share_kept,
+    thickened_from,
+)
 from ugac_med.engines.monitor import Monitor, row_of
 from ugac_med.engines.selection import OF_PERSON, TOLD, Scores
 from ugac_med.engines.watch import COLLAPSED_SPREAD
@@ -17,6 +24,8 @@ from ugac_med.networks.narrow import mend_narrow_outputs
 from ugac_med.store.model_file import Model
 from ugac_med.synthesis.batch import Thickened
 from ugac_med.tracking import Tracker
+
+MOST_SEARCHED = 10  # heads. Each takes seconds to translate
 
 
 class ExamMonitor(Monitor):
@@ -28,9 +37,10 @@ class ExamMonitor(Monitor):
         self.step, self.people = step, len(examples.held_out)
         self.shown = Slices.of([*examples.held_out, *examples.heads][0])
         heads = [examples.translated(h) if len(h.scans) == 1 else h for h in examples.held_out]
-        self.slices = list(map(Slices.of, heads))
+        self.slices, self.findings = list(map(Slices.of, heads)), list[Finding]()
         self.planted, self.stacks = planted_in(heads), list(map(thickened_from, heads))
         if heads and all(head.returning for head in heads):
+            self.findings = _findings(examples)
             self.caveat = (
                 "These are round trips, which gain more than a translation does. "
                 "Only true pairs can show its accuracy."
@@ -72,7 +82,7 @@ class ExamMonitor(Monitor):
             ]
         found = {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
         found |= {f"{OF_PERSON}{number}": row["psnr"] for number, row in enumerate(rows)}
-        return found | self._lesion_kept(network, direction)
+        return found | self._lesion_kept(network, direction) | self._shown(network, direction)
 
     def _accuracy(self, network: nn.Module, slices: Slices, way: Direction) -> dict[str, float]:
         made = self.step.run(network, torch.cat([slices.planes[n] for n in way.sources], dim=1))
@@ -102,9 +112,25 @@ class ExamMonitor(Monitor):
             return {}
         return {"lesion": share_kept(torch.cat(made), torch.cat(wanted))}
 
+    def _shown(self, network: nn.Module, direction: Direction) -> dict[str, float]:
+        contrasts = [
+            each.contrast_in(self.step.run(network, each.planes).cpu()[:, 0])
+            for each in self.findings
+            if each.direction == direction
+        ]
+        return {"finding": fmean(contrasts)} if contrasts else {}
+
     def _network(self, model: Model, direction: str) -> nn.Module:
         network = mend_narrow_outputs(self.hardware.place(model.network(direction)))
         return network.requires_grad_(False)
+
+
+def _findings(examples: ExamExamples) -> list[Finding]:
+    """Also in heads that are learnt from: one person's lesion may be an exception."""
+    heads = [*examples.held_out, *examples.heads] if "flair" in examples.contrasts else []
+    heads = [head for head in heads if len(head.scans) == 1 and "flair" not in head.scans]
+    some = heads[:: len(heads) // (MOST_SEARCHED + 1) + 1]
+    return [found for head in some if (found := Finding.of(examples.translated(head)))]
 
 
 def _taught(examples: ExamExamples) -> list[Direction]:

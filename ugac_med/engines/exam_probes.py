@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 
-from ugac_med.synthesis.batch import Thickened, stacked, thickened
+from ugac_med.direction import Direction
+from ugac_med.synthesis.batch import BRIGHT_IN_FLAIR, Thickened, stacked, thickened
+from ugac_med.synthesis.brain import STEPS_PER_MM, SURFACE
 from ugac_med.synthesis.disease import PAINTABLE, Disease
 from ugac_med.synthesis.heads import Head
 from ugac_med.synthesis.patch import Patch
@@ -21,6 +24,9 @@ PATCHES, SIZE = 9, 96
 WHITE_MATTER = 200  # of `Brain.tissue`
 THICK_MM = 5
 PLAIN_CONTRAST = 1.0  # of white matter
+DEEP = SURFACE + 14 * STEPS_PER_MM  # the rough brain can take in scalp, which is bright too
+NARROWEST = 9  # pixels across a lesion
+FEWEST_FOUND = 300  # pixels in all the slices. Fewer may be a stray spot, which is better lost
 
 
 class Slices(NamedTuple):
@@ -32,8 +38,7 @@ class Slices(NamedTuple):
 
     @classmethod
     def of(cls, head: Head) -> "Slices":
-        which = np.quantile(head.centres[:, 0], np.linspace(0.2, 0.9, SLICES)).astype(np.int64)
-        planes = {}
+        which, planes = _spread_over(head), {}
         for name, scan in head.scans.items():
             slicings = (head.slicings[name],) if name in head.slicings else ()
             own = Input(np.nan_to_num(scan), np.isfinite(scan), slicings)
@@ -42,6 +47,34 @@ class Slices(NamedTuple):
         inside = head_mask(np.nan_to_num(brightest).T).T & np.isfinite(brightest)
         real = {name: torch.from_numpy(head.scans[name][which]).float() for name in head.real}
         return cls(planes, real, torch.from_numpy(inside[which]))
+
+
+class Finding(NamedTuple):
+    """A real lesion, as the first leg's FLAIR shows it in a head with one other scan.
+
+    Round trips can fade such a one while the planted ones, which they also learn from, stay.
+    """
+
+    direction: Direction
+    planes: Tensor
+    lesion: Tensor
+    rest: Tensor
+
+    @classmethod
+    def of(cls, head: Head) -> "Finding | None":
+        if "flair" not in head.returning or not head.brain:
+            return None
+        which = _spread_over(head)
+        brain, bright = head.brain.depth[which] > DEEP, head.scans["flair"][which] > BRIGHT_IN_FLAIR
+        solid = ndimage.binary_opening(brain & bright, np.ones((1, NARROWEST, NARROWEST)))
+        lesion, rest = torch.from_numpy(solid), torch.from_numpy(brain & ~bright)
+        if min(lesion.sum(), rest.sum()) < FEWEST_FOUND:
+            return None
+        (source,) = head.real
+        return cls(Direction((source,), "flair"), Slices.of(head).planes[source], lesion, rest)
+
+    def contrast_in(self, flair: Tensor) -> float:
+        return (flair[self.lesion].mean() / flair[self.rest].median() - 1).item()
 
 
 class Planted(NamedTuple):
@@ -96,6 +129,10 @@ def _planted(head: Head) -> Iterator[Planted]:
         healthy, ill = torch.stack([patch.target(name) for patch in patches]).chunk(2)
         planes[name], changes[name] = scans.movedim(3, 1), (ill - healthy).nan_to_num()
     yield Planted(planes, changes)
+
+
+def _spread_over(head: Head) -> np.ndarray:
+    return np.quantile(head.centres[:, 0], np.linspace(0.2, 0.9, SLICES)).astype(np.int64)
 
 
 def _place(head: Head, centres: np.ndarray, rng: np.random.Generator) -> Place:
