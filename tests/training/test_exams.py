@@ -14,7 +14,7 @@ from tests.runs import same_weights, ugac_med, write_heads
 from ugac_med import Translator
 from ugac_med.data.simulation import simulate_head
 from ugac_med.engines.checkpoint import Checkpoint
-from ugac_med.engines.exam_probes import SLICES, Finding, share_kept
+from ugac_med.engines.exam_probes import SLICES, RealLesion, share_kept
 from ugac_med.engines.exam_step import ExamStep
 from ugac_med.engines.selection import Selection
 from ugac_med.evaluation.measure import scores
@@ -146,33 +146,30 @@ def test_round_trips_are_judged_on_the_sites_own_tumours_too(train, tmp_path):
         nib.save(to_image(thick(scans[name], 2)), folder / f"person{seed}.nii")
     assert train(tmp_path / "run", model="shipped", dataset_dir=tmp_path / "data", max_steps=1) == 0
     compared = Model.load(tmp_path / "run" / "model.pt").training["comparison"]
-    assert 0.4 < compared["t2_to_flair"]["before"]["finding"] < 1.5
-    assert "finding" not in compared["flair_to_t2"]["before"]
+    assert 0.4 < compared["t2_to_flair"]["before"]["real_lesion"] < 1.5
+    assert "real_lesion" not in compared["flair_to_t2"]["before"]
 
 
 def test_a_brighter_scalp_hides_no_faded_tumour():
     flair = np.ones((SLICES, 96, 96), np.float16)
     flair[:, 10:40, 10:40] = flair[:, :, 70:76] = 2  # a tumour, and a strip of scalp
     leaky = Brain(*np.full((2, *flair.shape), 255, np.uint8))
-    scans = {
-        "t1": np.pad(np.ones((SLICES, 80, 80), np.float16), ((0,), (8,), (8,))),
-        "flair": flair,
-    }
+    scans = {"t1": np.ones_like(flair), "flair": flair}
     head = Head(scans, (1, 1, 1), np.argwhere(flair), leaky, returning=("flair",))
     later = torch.from_numpy(flair).float()
     later[:, 10:40, 10:40], later[:, :, 70:76] = 1.8, 3
-    assert Finding.of(head).contrast_in(later) == pytest.approx(0.8)
+    assert RealLesion.of(head).contrast_in(later) == pytest.approx(0.8)
 
 
 def test_each_direction_takes_new_weights_only_for_a_clear_and_harmless_gain(caplog):
     start, selection = Model.load(locate("shipped")), Selection({})
     later = replace(start, weights={EXAM: {k: v + 1 for k, v in start.weights[EXAM].items()}})
-    before = {"psnr": 20, "psnr/0": 19, "psnr/1": 21, "lesion": 0.8, "finding": 1}
+    before = {"psnr": 20, "psnr/0": 19, "psnr/1": 21, "lesion": 0.8, "real_lesion": 1}
     after = {
         "t1_to_t2": before | {"psnr": 21, "psnr/0": 19.9, "psnr/1": 22.1},
         "t2_to_t1": before | {"psnr": 20.05},
         "t1_to_flair": before | {"psnr": 23, "lesion": 0.7},
-        "t2_to_flair": before | {"psnr": 23, "finding": 0.9},
+        "t2_to_flair": before | {"psnr": 23, "real_lesion": 0.9},
         "t1_to_t1": before | {"psnr": 21},
     }
     selection.offer(start, dict.fromkeys(after, before), 0)

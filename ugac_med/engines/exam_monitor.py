@@ -9,7 +9,7 @@ from ugac_med.direction import Direction
 from ugac_med.engines.exam_examples import ExamExamples
 from ugac_med.engines.exam_probes import (
     SLICES,
-    Finding,
+    RealLesion,
     Slices,
     planted_in,
     share_kept,
@@ -23,6 +23,7 @@ from ugac_med.losses.distribution import GeneralizedGaussian
 from ugac_med.networks.narrow import mend_narrow_outputs
 from ugac_med.store.model_file import Model
 from ugac_med.synthesis.batch import Thickened
+from ugac_med.synthesis.heads import Head
 from ugac_med.tracking import Tracker
 
 MOST_SEARCHED = 10  # heads. Each takes seconds to translate
@@ -37,10 +38,10 @@ class ExamMonitor(Monitor):
         self.step, self.people = step, len(examples.held_out)
         self.shown = Slices.of([*examples.held_out, *examples.heads][0])
         heads = [examples.translated(h) if len(h.scans) == 1 else h for h in examples.held_out]
-        self.slices, self.findings = list(map(Slices.of, heads)), list[Finding]()
+        self.slices, self.real_lesions = list(map(Slices.of, heads)), list[RealLesion]()
         self.planted, self.stacks = planted_in(heads), list(map(thickened_from, heads))
         if heads and all(head.returning for head in heads):
-            self.findings = _findings(examples)
+            self.real_lesions = _real_lesions(examples, heads)
             self.caveat = (
                 "These are round trips, which gain more than a translation does. "
                 "Only true pairs can show its accuracy."
@@ -82,7 +83,9 @@ class ExamMonitor(Monitor):
             ]
         found = {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
         found |= {f"{OF_PERSON}{number}": row["psnr"] for number, row in enumerate(rows)}
-        return found | self._lesion_kept(network, direction) | self._shown(network, direction)
+        return (
+            found | self._lesion_kept(network, direction) | self._real_contrast(network, direction)
+        )
 
     def _accuracy(self, network: nn.Module, slices: Slices, way: Direction) -> dict[str, float]:
         made = self.step.run(network, torch.cat([slices.planes[n] for n in way.sources], dim=1))
@@ -112,25 +115,29 @@ class ExamMonitor(Monitor):
             return {}
         return {"lesion": share_kept(torch.cat(made), torch.cat(wanted))}
 
-    def _shown(self, network: nn.Module, direction: Direction) -> dict[str, float]:
+    def _real_contrast(self, network: nn.Module, direction: Direction) -> dict[str, float]:
         contrasts = [
             each.contrast_in(self.step.run(network, each.planes).cpu()[:, 0])
-            for each in self.findings
+            for each in self.real_lesions
             if each.direction == direction
         ]
-        return {"finding": fmean(contrasts)} if contrasts else {}
+        return {"real_lesion": fmean(contrasts)} if contrasts else {}
 
     def _network(self, model: Model, direction: str) -> nn.Module:
         network = mend_narrow_outputs(self.hardware.place(model.network(direction)))
         return network.requires_grad_(False)
 
 
-def _findings(examples: ExamExamples) -> list[Finding]:
-    """Also in heads that are learnt from: one person's lesion may be an exception."""
-    heads = [*examples.held_out, *examples.heads] if "flair" in examples.contrasts else []
-    heads = [head for head in heads if len(head.scans) == 1 and "flair" not in head.scans]
+def _real_lesions(examples: ExamExamples, held_out: list[Head]) -> list[RealLesion]:
+    """Also in heads that are learnt from: one person's lesion may be an exception.
+
+    Those `held_out` come with their translations.
+    """
+    heads = [*held_out, *examples.heads] if "flair" in examples.contrasts else []
+    heads = [head for head in heads if len(head.real) == 1 and "flair" not in head.real]
     some = heads[:: len(heads) // (MOST_SEARCHED + 1) + 1]
-    return [found for head in some if (found := Finding.of(examples.translated(head)))]
+    translated = (head if head.returning else examples.translated(head) for head in some)
+    return [found for head in translated if (found := RealLesion.of(head))]
 
 
 def _taught(examples: ExamExamples) -> list[Direction]:

@@ -16,7 +16,6 @@ from ugac_med.synthesis.disease import PAINTABLE, Disease
 from ugac_med.synthesis.heads import Head
 from ugac_med.synthesis.patch import Patch
 from ugac_med.synthesis.scanning import Place, Stack
-from ugac_med.synthesis.stacks import Input
 from ugac_med.transforms.head import head_mask
 
 SLICES = 8
@@ -38,19 +37,16 @@ class Slices(NamedTuple):
 
     @classmethod
     def of(cls, head: Head) -> "Slices":
-        which, planes = _spread_over(head), {}
-        for name, scan in head.scans.items():
-            slicings = (head.slicings[name],) if name in head.slicings else ()
-            own = Input(np.nan_to_num(scan), np.isfinite(scan), slicings)
-            planes[name] = own.planes(torch.from_numpy(which), head.spacing[2]).half()
+        which = _spread_over(head)
+        planes = {name: _planes(head, name, which) for name in head.scans}
         brightest = np.max([head.scans[name] for name in head.real], axis=0).astype(np.float32)
         inside = head_mask(np.nan_to_num(brightest).T).T & np.isfinite(brightest)
         real = {name: torch.from_numpy(head.scans[name][which]).float() for name in head.real}
         return cls(planes, real, torch.from_numpy(inside[which]))
 
 
-class Finding(NamedTuple):
-    """A real lesion, as the first leg's FLAIR shows it in a head with one other scan.
+class RealLesion(NamedTuple):
+    """As the first leg's FLAIR shows it in a head with one other scan.
 
     Round trips can fade such a one while the planted ones, which they also learn from, stay.
     """
@@ -61,7 +57,7 @@ class Finding(NamedTuple):
     rest: Tensor
 
     @classmethod
-    def of(cls, head: Head) -> "Finding | None":
+    def of(cls, head: Head) -> "RealLesion | None":
         if "flair" not in head.returning or not head.brain:
             return None
         which = _spread_over(head)
@@ -71,7 +67,7 @@ class Finding(NamedTuple):
         if min(lesion.sum(), rest.sum()) < FEWEST_FOUND:
             return None
         (source,) = head.real
-        return cls(Direction((source,), "flair"), Slices.of(head).planes[source], lesion, rest)
+        return cls(Direction((source,), "flair"), _planes(head, source, which), lesion, rest)
 
     def contrast_in(self, flair: Tensor) -> float:
         return (flair[self.lesion].mean() / flair[self.rest].median() - 1).item()
@@ -133,6 +129,10 @@ def _planted(head: Head) -> Iterator[Planted]:
 
 def _spread_over(head: Head) -> np.ndarray:
     return np.quantile(head.centres[:, 0], np.linspace(0.2, 0.9, SLICES)).astype(np.int64)
+
+
+def _planes(head: Head, name: str, which: np.ndarray) -> Tensor:
+    return head.as_input(name).planes(torch.from_numpy(which), head.spacing[2]).half()
 
 
 def _place(head: Head, centres: np.ndarray, rng: np.random.Generator) -> Place:

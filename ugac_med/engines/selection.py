@@ -23,14 +23,14 @@ logger = logging.getLogger(__name__)
 PLANTED_SLICES = 12
 LEAST_GAIN = 0.1  # dB. On so few people, less is no sign of a gain
 LEAST_LESION = 0.95  # of what the starting model keeps
-LEAST_FINDING = 0.99  # the lesions that can be found are plain ones. Faint ones fade faster
+LEAST_REAL_LESION = 0.99  # the lesions that can be found are plain ones. Faint ones fade faster
 NOTICEABLE_LESION = 0.05
 TOLD = {
     "psnr": "psnr",
     "ssim": "ssim",
     "cover90": "cover90",
     "lesion": "planted lesion kept",
-    "finding": "contrast of real lesions",
+    "real_lesion": "contrast of real lesions",
 }
 OF_PERSON = "psnr/"  # and a number
 
@@ -148,8 +148,8 @@ def _harm(scores: Mapping[str, float], start: Mapping[str, float]) -> str | None
     least = {"psnr": start["psnr"] - LEAST_GAIN} if "psnr" in start else {}
     if start.get("lesion", 0) > NOTICEABLE_LESION:
         least["lesion"] = LEAST_LESION * min(start["lesion"], 1)  # no exaggeration need be kept
-    if "finding" in start:
-        least["finding"] = LEAST_FINDING * start["finding"]
+    if "real_lesion" in start:
+        least["real_lesion"] = LEAST_REAL_LESION * start["real_lesion"]
     worse = [_change(key, start, scores) for key in least if scores[key] < least[key]]
     return f"adapting made it worse ({', '.join(worse)})" if worse else None
 

@@ -100,10 +100,7 @@ class Head:
     @torch.no_grad()
     def translated(self, network: ExamGenerator, targets: Collection[str]) -> "Head":
         """With the `targets` that `network` makes of it: the first leg of a round trip."""
-        inputs = {
-            name: Input(np.nan_to_num(scan), np.isfinite(scan), self._slicings_of(name))
-            for name, scan in self.scans.items()
-        }
+        inputs = {name: self.as_input(name) for name in self.scans}
         reached = np.any([each.reach for each in inputs.values()], axis=0)
         device, images = next(network.parameters()).device, []
         for which in torch.arange(len(reached)).split(4):
@@ -121,8 +118,9 @@ class Head:
             self, scans=scans, returning=tuple(made), brain=find_brain(scans, self.spacing)
         )
 
-    def _slicings_of(self, name: str) -> tuple[Slicing, ...]:
-        return (self.slicings[name],) if name in self.slicings else ()
+    def as_input(self, name: str) -> Input:
+        scan, slicings = self.scans[name], (self.slicings[name],) if name in self.slicings else ()
+        return Input(np.nan_to_num(scan), np.isfinite(scan), slicings)
 
 
 class SimulatedHead(Head):
